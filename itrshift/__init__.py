@@ -1,0 +1,1 @@
+"""Treatment rules learned in one population, for another."""

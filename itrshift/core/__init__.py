@@ -1,0 +1,1 @@
+"""Shared ground: errors, array containers, standard errors, folds, seeds and threads."""
