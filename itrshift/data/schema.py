@@ -1,0 +1,178 @@
+"""Covariates in the user's terms, and their encoding as a matrix of floats."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from itrshift.core.errors import InputError, listing
+from itrshift.core.samples import Floats
+from itrshift.data.labels import label_key
+from itrshift.data.tables import (
+    as_frame,
+    as_numbers,
+    factorize,
+    find_column,
+    has_names,
+    parse_numbers,
+)
+
+MAX_COVARIATES = 2_000
+MAX_LEVELS = 10_000
+# Rarer levels share the baseline: they could not support an effect of their own.
+MAX_INDICATORS = 60
+_IDENTIFIER_ROWS = 30
+
+
+@dataclass(frozen=True)
+class Covariate:
+    """A number, or a category with a 0/1 feature for each of ``levels``.
+
+    ``baseline`` levels are known, but 0 in every feature. A missing or unseen level is NaN in all.
+    """
+
+    name: str
+    levels: tuple[str, ...] = ()
+    baseline: tuple[str, ...] = ()
+
+    @property
+    def is_category(self) -> bool:
+        """Whether it has levels."""
+        return bool(self.levels or self.baseline)
+
+    @property
+    def width(self) -> int:
+        """Its number of features."""
+        return len(self.levels) if self.is_category else 1
+
+    @classmethod
+    def infer(cls, name: str, column: pd.Series) -> Self:
+        """Decide what a source column is."""
+        if pd.api.types.is_numeric_dtype(column):
+            return cls(name)
+        if column.dtype.kind in "mM":
+            raise InputError(f"Column {name!r} holds dates or times. Turn it into a number first.")
+        codes, labels = factorize(column)
+        counts = np.bincount(codes[codes >= 0], minlength=len(labels))
+        is_number = ~np.isnan(parse_numbers(labels))
+        declared = isinstance(column.dtype, pd.CategoricalDtype)
+        # Mostly numbers, of many values: the rest are typos, which encoding will point out.
+        with_typos = is_number.sum() >= 5 and counts[is_number].sum() >= 0.8 * counts.sum()
+        with_typos |= counts[is_number].sum() >= 0.98 * counts.sum()
+        if not labels or (not declared and (is_number.all() or with_typos)):
+            return cls(name)
+        if len(labels) > MAX_LEVELS or len(labels) > max(counts.sum() / 2, _IDENTIFIER_ROWS):
+            raise InputError(
+                f"Column {name!r} has {len(labels)} different values in {counts.sum()} rows "
+                f"({listing(labels[:3])}, ...), like an identifier or free text. "
+                "Leave it out of the covariates, or group its values."
+            )
+        commonest_first = [str(labels[code]) for code in np.argsort(-counts, kind="stable")]
+        if len(labels) == 2:
+            return cls(name, (commonest_first[1],), (commonest_first[0],))
+        levels, baseline = commonest_first[:MAX_INDICATORS], commonest_first[MAX_INDICATORS:]
+        return cls(name, tuple(sorted(levels)), tuple(sorted(baseline)))
+
+    def encode(self, column: pd.Series, what: str = "the table") -> Floats:
+        """Its features, (n, width)."""
+        if not self.is_category:
+            return as_numbers(column, f"Column {self.name!r} of {what}")[:, None]
+        codes, labels = factorize(column)
+        width = self.width
+        rows = np.vstack([np.eye(width), np.zeros(width), np.full(width, np.nan)])
+        row_of_code = [self._row_of_key.get(label_key(label), -1) for label in labels]
+        return rows[np.array([*row_of_code, -1])[codes]]
+
+    def unseen(self, column: pd.Series) -> Any:
+        """Which rows hold a level that the source did not have."""
+        if not self.is_category:
+            return np.zeros(len(column), dtype=bool)
+        codes, labels = factorize(column)
+        new = [label_key(label) not in self._row_of_key for label in labels]
+        return np.array([*new, False])[codes]
+
+    @cached_property
+    def _row_of_key(self) -> dict[str, int]:
+        rows = {label_key(level): self.width for level in self.baseline}
+        return rows | {label_key(level): j for j, level in enumerate(self.levels)}
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The covariates of a study or rule, in the order of their features.
+
+    Attributes:
+        covariates: The covariates.
+        positions: The names that a table without names is given, by position: all the columns of
+            the table that the schema was inferred from.
+    """
+
+    covariates: tuple[Covariate, ...]
+    positions: tuple[str, ...] = ()
+
+    @classmethod
+    def infer(cls, table: Any) -> Self:
+        """The schema of a source table, all of whose columns are covariates."""
+        frame = as_frame(table)
+        if not 0 < frame.shape[1] <= MAX_COVARIATES:
+            raise InputError(
+                f"There are {frame.shape[1]} covariates. Give between 1 and {MAX_COVARIATES}."
+            )
+        names = tuple(frame.columns)
+        return cls(tuple(Covariate.infer(n, find_column(frame, n, "X")) for n in names), names)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The covariates' names."""
+        return tuple(covariate.name for covariate in self.covariates)
+
+    @property
+    def covariate_of(self) -> tuple[int, ...]:
+        """For each feature, the index of its covariate."""
+        return tuple(j for j, c in enumerate(self.covariates) for _ in range(c.width))
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        """A readable name for each feature."""
+        return tuple(
+            name
+            for c in self.covariates
+            for name in ([f"{c.name} = {v}" for v in c.levels] if c.is_category else [c.name])
+        )
+
+    def select(self, names: Iterable[str]) -> "Schema":
+        """The schema of some of the covariates, in their present order."""
+        kept = set(names)
+        return Schema(tuple(c for c in self.covariates if c.name in kept), self.positions)
+
+    def features_of(self, names: Iterable[str]) -> list[int]:
+        """The indexes of some covariates' features."""
+        kept, own = set(names), self.names
+        return [f for f, j in enumerate(self.covariate_of) if own[j] in kept]
+
+    def frame(self, table: Any, what: str = "the table") -> pd.DataFrame:
+        """A table as a DataFrame, its columns named by position if they have no names."""
+        frame = as_frame(table, what)
+        if has_names(table):
+            return frame
+        positions = self.positions or self.names
+        if frame.shape[1] != len(positions):
+            raise InputError(
+                f"{what} has {frame.shape[1]} unnamed columns, but the source had "
+                f"{len(positions)}: {listing(positions)}. Give one row of those for each person."
+            )
+        return frame.set_axis(list(positions), axis=1)
+
+    def encode(self, table: Any, what: str = "the table") -> Floats:
+        """The features of a table, (n, p). Columns match by name, and others are ignored."""
+        frame = self.frame(table, what)
+        features = np.empty((len(frame), len(self.covariate_of)), order="F")
+        start = 0
+        for covariate in self.covariates:
+            column = find_column(frame, covariate.name, what)
+            features[:, start : start + covariate.width] = covariate.encode(column, what)
+            start += covariate.width
+        return np.ascontiguousarray(features)
