@@ -7,6 +7,7 @@ _MODULE_OF = {
     "Draw": "design",
     "MEAN_SHIFTS": "published",
     "MIXTURES": "published",
+    "SUITE": "suite",
     "Truth": "truth",
     "design_a": "published",
     "design_b": "published",

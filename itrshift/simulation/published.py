@@ -8,14 +8,17 @@ Y = 1 + mean(x) + (T - 1/2) C + N(0, 1). Their linear rules are scored exactly.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import product
 
 import numpy as np
+from scipy.optimize import minimize
 from scipy.special import ndtr
 
 from itrshift.core.errors import InputError
 from itrshift.core.samples import Floats
+from itrshift.rules.policies import LinearPolicy
 from itrshift.simulation.design import Design
-from itrshift.simulation.truth import Population, Truth
+from itrshift.simulation.truth import Population, Truth, linear_policy
 
 MIXTURES = (0.1, 0.25, 0.5, 0.75, 0.9)
 MEAN_SHIFTS = ((0, 0), (0, 0.734), (0, 1.469), (0, 1.958), (1.958, 1.469), (1.958, 1.958))
@@ -154,6 +157,22 @@ class _MixtureTruth(Truth):
         tilt += contrast.cubic * (3 * mean1 * u1**2 * cut + u1**3 * (cut**2 - 1))
         by_class = level * ndtr(-cut) + tilt * np.exp(-(cut**2) / 2) / np.sqrt(2 * np.pi)
         return float(np.dot(self.mixture.shares, by_class))
+
+    def _best_linear_policy(self) -> LinearPolicy:
+        # The other covariates are independent noise, which cannot help, so a rule is a line in the
+        # plane: an angle and an offset.
+        def coefficients(line: Sequence[float]) -> Floats:
+            return np.r_[line[1], np.cos(line[0]), np.sin(line[0]), np.zeros(_N_COVARIATES - 2)]
+
+        def loss(line: Sequence[float]) -> float:
+            return -self.linear_gain(coefficients(line))
+
+        reach = np.abs(self.mixture.means).sum(axis=1).max() + 3
+        grid = product(
+            np.linspace(0, 2 * np.pi, 36, endpoint=False), np.linspace(-reach, reach, 25)
+        )
+        climbs = [minimize(loss, line) for line in sorted(grid, key=loss)[:12]]
+        return linear_policy(coefficients(min(climbs, key=lambda climb: climb.fun).x))
 
 
 class _NormalDesign(Design):

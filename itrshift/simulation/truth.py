@@ -10,6 +10,16 @@ import numpy as np
 from itrshift.core.errors import InputError
 from itrshift.core.samples import Floats, Mask
 from itrshift.rules.policies import LinearPolicy
+from itrshift.simulation.best_linear import search_linear
+
+
+@dataclass(frozen=True, eq=False)
+class BestLinear:
+    """The best linear rule for a target, with its gain and its value V there."""
+
+    policy: LinearPolicy
+    gain: float
+    value: float
 
 
 class Truth(ABC):
@@ -44,10 +54,20 @@ class Truth(ABC):
         """The papers' V = E[C * d], with d = +1 or -1. It moves twice as far as the gain."""
         return 2 * self.gain(rule) - self.average_effect
 
+    @cached_property
+    def best_linear(self) -> BestLinear:
+        """The rule that regret is measured against. Finding it can take some seconds."""
+        policy = self._best_linear_policy()
+        return BestLinear(policy, self.gain(policy), self.value(policy))
+
     @property
     def is_complete(self) -> bool:
         """Whether no covariate is ever missing."""
         return True
+
+    def _best_linear_policy(self) -> LinearPolicy:
+        rows = self.population
+        return search_linear(rows.X, rows.effect, rows.share)
 
 
 @dataclass(frozen=True, eq=False)
