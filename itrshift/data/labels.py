@@ -5,6 +5,8 @@ import unicodedata
 
 import numpy as np
 
+Label = bool | int | float | str
+
 # "None" is absent on purpose: it is a common level (pain: none, mild, severe) and a common arm.
 MISSING_TEXT = frozenset({"", ".", "na", "n/a", "#n/a", "nan", "null", "<na>", "nat"})
 
@@ -25,7 +27,7 @@ def is_missing_text(value: object) -> bool:
     return isinstance(value, str) and label_key(value) in MISSING_TEXT
 
 
-def plain(value: object) -> bool | int | float | str:
+def plain(value: object) -> Label:
     """A label as a built-in value that JSON can hold."""
     value = value.item() if isinstance(value, np.generic) else value
     return value if isinstance(value, bool | int | float) else " ".join(str(value).split())

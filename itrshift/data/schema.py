@@ -9,15 +9,17 @@ import numpy as np
 import pandas as pd
 
 from itrshift.core.errors import InputError, listing
-from itrshift.core.samples import Floats
+from itrshift.core.samples import Floats, Ints, Mask
 from itrshift.data.labels import label_key
 from itrshift.data.tables import (
+    FILE_NAME,
     as_frame,
     as_numbers,
     factorize,
     find_column,
     has_names,
     parse_numbers,
+    value_labels,
 )
 
 MAX_COVARIATES = 2_000
@@ -32,11 +34,13 @@ class Covariate:
     """A number, or a category with a 0/1 feature for each of ``levels``.
 
     ``baseline`` levels are known, but 0 in every feature. A missing or unseen level is NaN in all.
+    ``codes`` pairs an SPSS or Stata source's codes with its levels, so that either may be given.
     """
 
     name: str
     levels: tuple[str, ...] = ()
     baseline: tuple[str, ...] = ()
+    codes: tuple[tuple[str, str], ...] = ()
 
     @property
     def is_category(self) -> bool:
@@ -62,6 +66,7 @@ class Covariate:
         # Mostly numbers, of many values: the rest are typos, which encoding will point out.
         with_typos = is_number.sum() >= 5 and counts[is_number].sum() >= 0.8 * counts.sum()
         with_typos |= counts[is_number].sum() >= 0.98 * counts.sum()
+        with_typos |= counts[~is_number].sum() == 1 and is_number.any()
         if not labels or (not declared and (is_number.all() or with_typos)):
             return cls(name)
         if len(labels) > MAX_LEVELS or len(labels) > max(counts.sum() / 2, _IDENTIFIER_ROWS):
@@ -71,28 +76,57 @@ class Covariate:
                 "Leave it out of the covariates, or group its values."
             )
         commonest_first = [str(labels[code]) for code in np.argsort(-counts, kind="stable")]
+        keys = {label_key(label) for label in labels}
+        coded = tuple((k, v) for k, v in value_labels(column).items() if label_key(v) in keys)
         if len(labels) == 2:
-            return cls(name, (commonest_first[1],), (commonest_first[0],))
+            return cls(name, (commonest_first[1],), (commonest_first[0],), coded)
         levels, baseline = commonest_first[:MAX_INDICATORS], commonest_first[MAX_INDICATORS:]
-        return cls(name, tuple(sorted(levels)), tuple(sorted(baseline)))
+        return cls(name, tuple(sorted(levels)), tuple(sorted(baseline)), coded)
+
+    def read(self, column: pd.Series, what: str = "the table") -> Floats | Ints:
+        """One value a row, (n,): the number, or the level's place (-1 if missing or unseen)."""
+        if self.is_category:
+            codes, labels = factorize(column)
+            return np.array([*self._rows(labels, column), -1])[codes]
+        what = f"Column {self.name!r} of {column.attrs.get(FILE_NAME, what)}"
+        if (labelled := value_labels(column)) and not pd.api.types.is_numeric_dtype(column):
+            code_of = {label: code for code, label in labelled.items()}
+            column = column.astype(object).map(lambda cell: code_of.get(cell, cell))
+        return as_numbers(column, what)
+
+    def spread(self, values: Floats | Ints) -> Floats:
+        """The features of what ``read`` gave, (n, width)."""
+        if not self.is_category:
+            return np.asarray(values[:, None], dtype=float)
+        rows = np.vstack([np.eye(self.width), np.zeros(self.width), np.full(self.width, np.nan)])
+        return rows[np.asarray(values, dtype=np.intp)]
 
     def encode(self, column: pd.Series, what: str = "the table") -> Floats:
         """Its features, (n, width)."""
-        if not self.is_category:
-            return as_numbers(column, f"Column {self.name!r} of {what}")[:, None]
-        codes, labels = factorize(column)
-        width = self.width
-        rows = np.vstack([np.eye(width), np.zeros(width), np.full(width, np.nan)])
-        row_of_code = [self._row_of_key.get(label_key(label), -1) for label in labels]
-        return rows[np.array([*row_of_code, -1])[codes]]
+        return self.spread(self.read(column, what))
 
-    def unseen(self, column: pd.Series) -> Any:
+    def unseen(self, column: pd.Series) -> Mask:
         """Which rows hold a level that the source did not have."""
         if not self.is_category:
             return np.zeros(len(column), dtype=bool)
         codes, labels = factorize(column)
-        new = [label_key(label) not in self._row_of_key for label in labels]
-        return np.array([*new, False])[codes]
+        return np.array([*(row < 0 for row in self._rows(labels, column)), False])[codes]
+
+    @cached_property
+    def aliases(self) -> dict[str, str]:
+        """The level that each code stands for, both as keys. A level's own name comes first."""
+        pairs = ((label_key(code), label_key(level)) for code, level in self.codes)
+        return {code: level for code, level in pairs if code not in self._row_of_key}
+
+    def _rows(self, labels: list[Any], column: pd.Series) -> list[int]:
+        aliases = self.aliases
+        # A table with value labels of its own may number them differently from the source.
+        if labelled := value_labels(column):
+            aliases = {code: label_key(label) for code, label in labelled.items()}
+            aliases |= {label: code for code, label in aliases.items()}
+        known = self._row_of_key
+        keys = map(label_key, labels)
+        return [known.get(key if key in known else aliases.get(key, key), -1) for key in keys]
 
     @cached_property
     def _row_of_key(self) -> dict[str, int]:
@@ -124,12 +158,21 @@ class Schema:
         names = tuple(frame.columns)
         return cls(tuple(Covariate.infer(n, find_column(frame, n, "X")) for n in names), names)
 
-    @property
+    def __getitem__(self, name: str) -> Covariate:
+        return self.covariates[self.names.index(name)]
+
+    @cached_property
     def names(self) -> tuple[str, ...]:
         """The covariates' names."""
         return tuple(covariate.name for covariate in self.covariates)
 
-    @property
+    @cached_property
+    def first_feature(self) -> dict[str, int]:
+        """Where each covariate's features start, by name."""
+        starts = np.cumsum([0, *(covariate.width for covariate in self.covariates)])
+        return dict(zip(self.names, starts[:-1].tolist(), strict=True))
+
+    @cached_property
     def covariate_of(self) -> tuple[int, ...]:
         """For each feature, the index of its covariate."""
         return tuple(j for j, c in enumerate(self.covariates) for _ in range(c.width))
@@ -169,10 +212,13 @@ class Schema:
     def encode(self, table: Any, what: str = "the table") -> Floats:
         """The features of a table, (n, p). Columns match by name, and others are ignored."""
         frame = self.frame(table, what)
-        features = np.empty((len(frame), len(self.covariate_of)), order="F")
-        start = 0
-        for covariate in self.covariates:
-            column = find_column(frame, covariate.name, what)
-            features[:, start : start + covariate.width] = covariate.encode(column, what)
-            start += covariate.width
-        return np.ascontiguousarray(features)
+        values = (c.read(find_column(frame, c.name, what), what) for c in self.covariates)
+        return np.ascontiguousarray(self.spread(values, len(frame)))
+
+    def spread(self, values: Iterable[Floats | Ints], n_rows: int) -> Floats:
+        """The features, (n, p) in column order, of what each covariate's ``read`` gave."""
+        features = np.empty((n_rows, len(self.covariate_of)), order="F")
+        for covariate, read in zip(self.covariates, values, strict=True):
+            start = self.first_feature[covariate.name]
+            features[:, start : start + covariate.width] = covariate.spread(read)
+        return features

@@ -1,14 +1,21 @@
-"""Tables and columns from pandas, polars, NumPy and lists."""
+"""Tables and columns from pandas, polars, NumPy and lists.
 
-from collections.abc import Mapping
+A table read from a file carries two notes in ``attrs``: the file's name, for messages, and for each
+column the value labels of SPSS or Stata, by code.
+"""
+
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from itrshift.core.errors import InputError, listing, suggestion
-from itrshift.core.samples import Floats, Ints
+from itrshift.core.samples import Floats, Ints, Mask
 from itrshift.data.labels import is_missing_text, label_key, plain
+
+FILE_NAME = "file"
+VALUE_LABELS = "value_labels"
 
 _NUMBER_OF_WORD = {"true": 1.0, "false": 0.0}
 
@@ -40,14 +47,20 @@ def as_frame(table: Any, what: str = "X") -> pd.DataFrame:
 
 def find_column(frame: pd.DataFrame, name: str, what: str = "the table") -> pd.Series:
     """A column by name. Letter case and stray spaces matter only where they tell two apart."""
-    places = [j for j, known in enumerate(frame.columns) if known == name] or [
-        j for j, known in enumerate(frame.columns) if label_key(known) == label_key(name)
+    return frame.iloc[:, find_place(frame.columns.tolist(), name, frame.attrs.get(FILE_NAME, what))]
+
+
+def find_place(header: Sequence[str], name: str, what: str) -> int:
+    """Where a name stands in a header, matched as by ``find_column``."""
+    key = label_key(name)
+    places = [j for j, known in enumerate(header) if known == name] or [
+        j for j, known in enumerate(header) if label_key(known) == key
     ]
     if not places:
-        raise InputError(f"{what} has no column {name!r}. {suggestion(name, frame.columns)}")
+        raise InputError(f"{what} has no column {name!r}. {suggestion(name, header)}")
     if len(places) > 1:
         raise InputError(f"{what} has {len(places)} columns named {name!r}. Keep or rename one.")
-    return frame.iloc[:, places[0]]
+    return places[0]
 
 
 def as_column(values: Any, what: str, table: Any, n_rows: int) -> pd.Series:
@@ -99,7 +112,7 @@ def parse_numbers(labels: list[Any]) -> Floats:
 
 
 def as_numbers(column: pd.Series, what: str) -> Floats:
-    """A column as floats with NaN for missing. Text that is no number, and infinity, are refused."""
+    """A column as floats with NaN for missing. Other text, and infinity, are refused."""
     if pd.api.types.is_numeric_dtype(column):
         numbers = column.to_numpy(dtype=float, na_value=np.nan)
     else:
@@ -116,6 +129,39 @@ def as_numbers(column: pd.Series, what: str) -> Floats:
             f"{what} is infinite in {row_name(column, infinite)}. Correct it, or leave it blank."
         )
     return numbers
+
+
+def value_labels(column: pd.Series) -> dict[str, str]:
+    """The labels that a column's file gives to its codes."""
+    return dict(column.attrs.get(VALUE_LABELS, {}).get(column.name, {}))
+
+
+def as_held(column: pd.Series, named: object) -> object:
+    """A value that the user named by its code or by its label, as the column holds it."""
+    labels, key = value_labels(column), label_key(named)
+    code_of_label = {label_key(label): code for code, label in labels.items()}
+    if pd.api.types.is_numeric_dtype(column):
+        return named if key in labels else code_of_label.get(key, named)
+    return named if key in code_of_label else labels.get(key, named)
+
+
+def matches(column: pd.Series, values: Sequence[object]) -> Mask:
+    """Which rows hold one of some values, each named by code or by label, in any spelling."""
+    named = [as_held(column, value) for value in values]
+    numbers = parse_numbers(named)
+    if pd.api.types.is_numeric_dtype(column):
+        # A float32 column holds 99.9 only roughly.
+        kind = np.float32 if column.dtype == np.float32 else np.float64
+        return np.isin(column.to_numpy(dtype=kind, na_value=np.nan), numbers.astype(kind))
+    codes, labels = factorize(column)
+    keys = {label_key(value) for value in named}
+    same_text = np.array([label_key(label) in keys for label in labels], dtype=bool)
+    return np.append(same_text | np.isin(parse_numbers(labels), numbers), False)[codes]
+
+
+def without_codes(column: pd.Series, codes: Sequence[object]) -> pd.Series:
+    """A column in which some values, such as 999, have become missing."""
+    return column.mask(matches(column, codes)) if len(codes) else column
 
 
 def row_name(column: pd.Series, flagged: Any) -> str:
