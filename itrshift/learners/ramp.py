@@ -157,8 +157,9 @@ def fit_ramp(data: TwoArms, radii: Sequence[float], n_folds: int, seed: int | No
 
     search = RampProblem.of(search_columns, search_gain)
     starts = [thetas[chosen] for thetas, _ in tried] + _starts(search, radius, _FINAL_STARTS, rng)
-    _, rough = search.best_of(starts, radius, _SEARCH_TOLERANCE)
-    _, theta = RampProblem.of(data.columns, gain).best_of([rough], radius)
+    minima = thread_map(lambda start: search.descend(start, radius, _SEARCH_TOLERANCE)[1], starts)
+    whole = RampProblem.of(data.columns, gain)
+    _, theta = whole.best_of([min(minima, key=whole.loss)], radius)
     return RampFit(theta, radius, scores)
 
 

@@ -44,10 +44,14 @@ class RampProblem:
         total = float(np.abs(gain).sum()) or 1.0
         return cls(np.ascontiguousarray(columns, dtype=np.float32), gain / np.float64(total))
 
+    def loss(self, theta: Floats) -> float:
+        """The loss at theta."""
+        return _evaluate(self.columns, self.gain, theta, np.empty_like(theta))
+
     def descend(
         self, start: Floats, radius: float, tolerance: float = 1e-7
     ) -> tuple[float, Floats]:
-        """Go downhill until the projected gradient is within ``tolerance``; return loss and theta."""
+        """Go downhill until the projected gradient is within ``tolerance``: (loss, theta)."""
         theta = np.array(start, dtype=np.float64)
         allowed = int(np.clip(_CELLS_PER_CALL // (self.columns.size + 1), 20, _MAX_EVALUATIONS))
         for _ in range(_MAX_EVALUATIONS // allowed):

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from itrshift.core.errors import InputError
 from itrshift.core.parallel import threads
 from itrshift.core.progress import tracked
-from itrshift.core.samples import Floats, Sample
+from itrshift.core.samples import Floats, Mask, Sample
 from itrshift.core.worst_case import WorstCase, check_reweightings, conjugate, worst_case
 from itrshift.learners.budget import within_budget
 from itrshift.learners.ramp import RADII, TwoArms, fit_ramp
@@ -157,7 +157,7 @@ class RobustProblem:
         """The smoothed worst-case risk."""
         return self._worst_case(ramp(linear_scores(self.data.columns, theta)) / 2, c)
 
-    def worst_value(self, treated: np.ndarray, c: float) -> float:
+    def worst_value(self, treated: Mask, c: float) -> float:
         """The worst-case value of treating some rows, unsmoothed and in the outcome's units."""
         return -self.data.scale * self._worst_case(1.0 - treated, c).risk
 
@@ -192,7 +192,7 @@ class RobustProblem:
         return worst_case(self._losses, mass.ravel()[self._order], c, self.k)
 
 
-def _treats(policy: LinearPolicy, sample: Sample) -> np.ndarray:
+def _treats(policy: LinearPolicy, sample: Sample) -> Mask:
     return policy.scores(sample.X)[:, 1] > 0
 
 
