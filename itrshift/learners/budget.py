@@ -24,8 +24,7 @@ def within_budget(policy: LinearPolicy, target: Rows, budget: float | None) -> L
     counted = target.weight > 0
     scores = policy.scores(target.X)[counted]
     margin = scores[:, 1:].max(axis=1) - scores[:, 0]
-    # Far above the error of summing the terms in another order, as a database would.
-    rounding = 1e-9 * np.median(np.abs(margin)) + 1e-13 * np.abs(policy.intercept).max()
+    rounding = rounding_of(policy, margin)
     share = target.weight[counted] / target.weight.sum()
     if share[margin > -rounding].sum() <= budget + SHARE_SLACK:
         return policy
@@ -35,6 +34,11 @@ def within_budget(policy: LinearPolicy, target: Rows, budget: float | None) -> L
     intercept = policy.intercept.astype(float)
     intercept[1:] -= threshold
     return replace(policy, intercept=intercept)
+
+
+def rounding_of(policy: LinearPolicy, margin: Floats) -> float:
+    """A gap far above the error of summing the terms in another order, as a database would."""
+    return float(1e-9 * np.median(np.abs(margin)) + 1e-13 * np.abs(policy.intercept).max())
 
 
 def budget_threshold(margin: Floats, share: Floats, budget: float, rounding: float = 0.0) -> float:

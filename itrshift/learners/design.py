@@ -10,6 +10,7 @@ from itrshift.core.samples import Floats, Ints, Sample
 from itrshift.rules.policies import LinearPolicy
 
 _CHUNK_ROWS = 16_384
+_WILD = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +20,7 @@ class Design:
     Every feature that varies gives a column, with the mean in place of a missing value. Each
     covariate that is ever missing adds a column that says where. There is no intercept column,
     and there may be no column at all. Units, signs and the order of features leave no trace.
+    Wild values, such as a code of 999999, are pulled in when the mean and SD are taken.
 
     Attributes:
         canonical: The map to canonical features.
@@ -47,7 +49,7 @@ class Design:
         values, flags = [], {}
         for feature, z in enumerate(np.ascontiguousarray(canonical(sample.X).T)):
             covariate = number[covariates[feature]]
-            seen = z[~np.isnan(z)].astype(np.float64)
+            seen = _tamed(z[~np.isnan(z)].astype(np.float64))
             if (spread := seen.std() * np.sqrt(len(seen) / len(z))) > 0:
                 values.append((feature, seen.mean(), spread, covariate))
             if (share := 1 - len(seen) / len(z)) > 0:
@@ -124,3 +126,13 @@ def constant_policy(n_features: int, n_arms: int, arm: int) -> LinearPolicy:
     intercept = np.where(np.arange(n_arms) == arm, 1.0, -1.0)
     intercept[0] = 0.0
     return LinearPolicy(intercept, np.zeros((n_features, n_arms)), np.zeros((n_features, n_arms)))
+
+
+def _tamed(z: Floats) -> Floats:
+    """Clip median-centred values at a large multiple of their usual distance from 0."""
+    distances = np.abs(z[z != 0])
+    if len(distances) == 0:
+        return z
+    rank = int(0.9 * (len(distances) - 1))
+    limit = _WILD * np.partition(distances, rank)[rank]
+    return np.clip(z, -limit, limit)
