@@ -127,8 +127,10 @@ class Ensemble:
     ) -> Floats:
         spare = len(self.elsewhere) - 1
         known = np.full(len(codes), spare, dtype=np.uint16) if buckets is None else buckets
+        # Solving takes memory in the moments to the power 1.5, so many arms get small chunks.
+        rows = min(_CHUNK_ROWS, int(4e6 / self.elsewhere.shape[1] ** 1.5))
         # An even number of equal chunks shares out well.
-        count = 1 if len(codes) < 512 else 2 * -(-len(codes) // (2 * _CHUNK_ROWS))
+        count = 1 if len(codes) <= rows // 4 else 2 * -(-len(codes) // (2 * rows))
         chunks = zip(np.array_split(codes, count), np.array_split(known, count), strict=True)
         return np.concatenate(thread_map(lambda chunk: function(*chunk), chunks, "Predicting"))
 

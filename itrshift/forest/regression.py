@@ -10,6 +10,9 @@ from itrshift.core.samples import Floats, Ints
 from itrshift.forest.binning import Binning
 from itrshift.forest.ensemble import Ensemble, Grower, Settings
 from itrshift.forest.training import Training
+from itrshift.forest.tuning import tune_settings
+
+_TUNING_TREES = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +33,11 @@ class RegressionFit:
     def predict(self, X: Floats) -> Floats:
         """The expected outcome at new rows, (n,)."""
         with threads():
-            return self.centre + self.scale * self.ensemble.estimate(_mean, self.binning(X))
+            return self.predict_codes(self.binning(X))
+
+    def predict_codes(self, codes: Ints) -> Floats:
+        """The expected outcome at new rows that are already binned."""
+        return self.centre + self.scale * self.ensemble.estimate(_mean, codes)
 
 
 def regression_forest(
@@ -60,12 +67,25 @@ def regression_forest(
 
 
 def fit_regression(
-    training: Training, y: Floats, settings: Settings, n_trees: int, seed: int | None
+    training: Training,
+    y: Floats,
+    settings: Settings,
+    n_trees: int,
+    seed: int | None,
+    tune: bool = False,
 ) -> RegressionFit:
     """``regression_forest`` on rows that are already prepared."""
     z = np.zeros(len(y))
     z[training.order], centre, scale = canonical_outcome(np.asarray(y, float)[training.order])
     grower = Grower.of(training, z, np.column_stack([np.ones(len(z)), z]))
+
+    def residuals(ensemble: Ensemble, rows: Ints) -> Floats:
+        return z[rows] - ensemble.estimate(_mean, training.codes[rows], training.buckets[rows])
+
+    if not z.any():  # A constant, such as a known propensity.
+        n_trees = 1
+    elif tune:
+        settings = tune_settings(grower, residuals, settings, _TUNING_TREES, seed)
     ensemble = grower.grow(settings, n_trees, seed)
     out_of_bag = centre + scale * ensemble.estimate(_mean, training.codes, training.buckets)
     return RegressionFit(out_of_bag, training.binning, ensemble, centre, scale)
