@@ -7,8 +7,10 @@ import numpy as np
 
 Label = bool | int | float | str
 
-# "None" is absent on purpose: it is a common level (pain: none, mild, severe) and a common arm.
-MISSING_TEXT = frozenset({"", ".", "na", "n/a", "#n/a", "nan", "null", "<na>", "nat"})
+# "None" and "-" are absent on purpose: they are common levels, and among numbers may mean 0.
+MISSING_TEXT = frozenset(
+    {"", ".", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "null", "#null!", "missing"}
+)
 
 _WHOLE_DECIMAL = re.compile(r"(-?\d+)\.0*")
 

@@ -63,11 +63,7 @@ class Covariate:
         counts = np.bincount(codes[codes >= 0], minlength=len(labels))
         is_number = ~np.isnan(parse_numbers(labels))
         declared = isinstance(column.dtype, pd.CategoricalDtype)
-        # Mostly numbers, of many values: the rest are typos, which encoding will point out.
-        with_typos = is_number.sum() >= 5 and counts[is_number].sum() >= 0.8 * counts.sum()
-        with_typos |= counts[is_number].sum() >= 0.98 * counts.sum()
-        with_typos |= counts[~is_number].sum() == 1 and is_number.any()
-        if not labels or (not declared and (is_number.all() or with_typos)):
+        if not labels or (not declared and _meant_as_numbers(counts, is_number)):
             return cls(name)
         if len(labels) > MAX_LEVELS or len(labels) > max(counts.sum() / 2, _IDENTIFIER_ROWS):
             raise InputError(
@@ -132,6 +128,17 @@ class Covariate:
     def _row_of_key(self) -> dict[str, int]:
         rows = {label_key(level): self.width for level in self.baseline}
         return rows | {label_key(level): j for j, level in enumerate(self.levels)}
+
+
+def _meant_as_numbers(counts: Ints, is_number: Mask) -> bool:
+    """Whether any other text in a column is a slip, which encoding will point out.
+
+    Stages 1, 2, 3 and "4a" are a category. Weights with one "7o", or with many "<5", are not.
+    """
+    share, distinct = counts[is_number].sum() / counts.sum(), is_number.sum()
+    scattered = distinct > 0 and share >= 0.5 and (counts[~is_number] == 1).all()
+    many = (distinct >= 5 and share >= 0.8) or (distinct >= 10 and share >= 0.25)
+    return bool(share >= 0.98 or scattered or many)
 
 
 @dataclass(frozen=True)

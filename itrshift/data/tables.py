@@ -106,9 +106,15 @@ def factorize(column: pd.Series) -> tuple[Ints, list[Any]]:
 
 def parse_numbers(labels: list[Any]) -> Floats:
     """Each label as a number, or NaN where it is not one."""
-    keys = pd.Series([label_key(label) for label in labels], dtype=object)
-    numbers = pd.to_numeric(keys, errors="coerce").astype(float)
-    return np.asarray(numbers.fillna(keys.map(_NUMBER_OF_WORD).astype(float)), dtype=float)
+    return np.array([_number(label_key(label)) for label in labels], dtype=float)
+
+
+def _number(key: str) -> float:
+    # Not pandas.to_numeric, which can miss the nearest float. Python would read 1_2 as 12.
+    try:
+        return np.nan if "_" in key else float(key)
+    except ValueError:
+        return _NUMBER_OF_WORD.get(key, np.nan)
 
 
 def as_numbers(column: pd.Series, what: str) -> Floats:
@@ -121,7 +127,8 @@ def as_numbers(column: pd.Series, what: str) -> Floats:
         if len(bad := np.flatnonzero(np.isnan(parsed))):
             raise InputError(
                 f"{what} should hold numbers, but has {listing(labels[i] for i in bad)}, first in "
-                f"{row_name(column, codes == bad[0])}. Correct such cells, or mark them as missing."
+                f"{row_name(column, codes == bad[0])}. Correct such cells, or mark them as missing "
+                "(--missing COLUMN=VALUE on the command line)."
             )
         numbers = np.append(parsed, np.nan)[codes]
     if (infinite := np.isinf(numbers)).any():

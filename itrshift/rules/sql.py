@@ -66,7 +66,7 @@ class _Cell:
         codes = sorted(self.missing_keys)
         numbers = parse_numbers(codes)
         words = {code for code, number in zip(codes, numbers, strict=True) if np.isnan(number)}
-        blank = ", ".join(_quoted(text, "'") for text in sorted(MISSING_TEXT | words | {"-nan"}))
+        blank = ", ".join(_quoted(text, "'") for text in sorted(MISSING_TEXT | words))
         cases = f"WHEN {word} IN ({blank}) THEN NULL WHEN {word} = 'true' THEN 1"
         if coded := ", ".join(_double(number) for number in numbers[np.isfinite(numbers)]):
             cases += f" WHEN {value} IN ({coded}) THEN NULL"
