@@ -5,6 +5,8 @@ libraries' defaults, except that a trial's propensity is not modelled and covari
 standardised wherever a distance or a penalty depends on their units.
 """
 
+import warnings
+
 import numpy as np
 from densratio import densratio
 from econml.dml import CausalForestDML
@@ -17,6 +19,9 @@ from itrshift.simulation import linear_policy
 
 # densratio's tuning takes time and memory quadratic in the smaller sample.
 MOST_TARGET_ROWS = 2000
+
+# EconML's model selection uses options that scikit-learn is retiring, and says so at every fit.
+warnings.filterwarnings("ignore", category=FutureWarning, module="sklearn")
 
 
 def pipeline(draw, seed, trees=2000, n_jobs=-1):
