@@ -63,7 +63,7 @@ def fit_additive(
     """Fit the model. Terms are chosen on a pilot sample, and the last step uses every row.
 
     Args:
-        trial: Canonical covariates and outcomes, with weights of mean 1. It may have one arm.
+        trial: Canonical covariates and outcomes, with positive weights of mean 1. It may have one arm.
         link: The link and its likelihood.
         rng: Draws the folds and the pilot sample.
         strata: Classes to spread over the folds and keep in the pilot; the arms by default.
@@ -79,7 +79,7 @@ def fit_additive(
 
     def summarise(fold: Ints) -> tuple[Floats, Floats]:
         totals, hessian = 0, 0
-        for rows in _chunks(fold, model.terms):
+        for rows in _chunks(fold[trial.weight[fold] > 0], model.terms):
             part = trial.take(rows)
             design = model.terms.design(model.terms.basis(part.X), model.codes[:, part.arm])
             more = _derivatives(model, design, part)
@@ -112,8 +112,8 @@ def arm_codes(trial: Trial) -> Floats:
 def _pilot(trial: Trial, strata: Ints, rng: np.random.Generator) -> Trial:
     """A bounded sample that keeps small strata whole, reweighted to stand for all rows."""
     size = int(np.clip(_PILOT_CELLS // max(trial.X.shape[1], 1), _PILOT_ROWS // 4, _PILOT_ROWS))
-    if len(trial) <= size:
-        return trial
+    if np.count_nonzero(trial.weight) <= size:
+        return trial.take(trial.weight > 0)
     counts = np.bincount(strata, trial.weight)
     chance = np.minimum(trial.weight * size / len(counts) / np.maximum(counts[strata], 1e-9), 1)
     drawn = rng.random(len(trial)) < chance
@@ -134,7 +134,8 @@ def _fit_pilot(trial: Trial, link: Link) -> tuple[Additive, float]:
     for step in range(_MOST_STEPS):
         dispersion = link.dispersion(loss, len(trial) - freedom)
         scores = trial.weight * link.derivatives(sums, trial.y)[0]
-        terms = model.terms.screened(keep, expanded, scores * codes)
+        n_kinds = 1 if step < link.steps_with_lines_only else 3
+        terms = model.terms.screened(keep, expanded, scores * codes, n_kinds)
         before = terms.carry(model.coefficients, model.terms)
         model = replace(model, terms=terms, link=link, coefficients=before)
         design = terms.design(expanded, codes)
@@ -151,7 +152,10 @@ def _fit_pilot(trial: Trial, link: Link) -> tuple[Additive, float]:
         model = replace(model, link=link, coefficients=after)
         keep, freedom = prior.inclusion > 0.2, prior.freedom
         earlier, loss = loss, link.deviance(sums, trial)
-        if step > 0 and earlier - loss < max(4, 0.01 * len(trial)) * dispersion:
+        if (
+            step > link.steps_with_lines_only
+            and earlier - loss < max(4, 0.01 * len(trial)) * dispersion
+        ):
             break
     return model, link.dispersion(loss, len(trial) - freedom)
 

@@ -93,7 +93,7 @@ class Terms:
         """Move coefficients over from another set of terms. New columns get 0."""
         return np.r_[coefficients, 0][_find(self._key(*self.factors), self._key(*older.factors))]
 
-    def screened(self, keep: Mask, expanded: Floats, scores: Floats) -> "Terms":
+    def screened(self, keep: Mask, expanded: Floats, scores: Floats, n_kinds: int) -> "Terms":
         """Keep some terms, and add those with the largest score statistics.
 
         The screen is far more lenient than the prior, so it hardly biases held-out predictions.
@@ -102,6 +102,7 @@ class Terms:
             keep: Which of the present terms stay.
             expanded: The basis at the rows, (functions, n).
             scores: The gradient of the log likelihood at each row times its arm codes, (K, n).
+            n_kinds: 1 to add only lines, or 3 for curves and products too.
         """
         order = self.basis.order
         scores = (scores / (np.abs(scores).max() or 1)).astype(np.float32)
@@ -124,7 +125,7 @@ class Terms:
             (paired[one], paired[other], products),
         ]
         for side in range(min(self.n_arms, 2)):
-            for kind, (left, right, statistic) in enumerate(candidates):
+            for kind, (left, right, statistic) in enumerate(candidates[:n_kinds]):
                 new = np.flatnonzero(_find(self._key(left, right, side), present) < 0)
                 room = _ADMITTED[kind]
                 if side:
