@@ -1,4 +1,4 @@
-"""The one error that bad input raises."""
+"""The one error that bad input raises, and help with wording it."""
 
 import difflib
 from collections.abc import Iterable
@@ -8,6 +8,10 @@ _MOST_LISTED = 8
 
 class InputError(ValueError):
     """Input that itrshift cannot use. The message names the cause and the fix."""
+
+
+class ExtrapolationWarning(UserWarning):
+    """Much of the target lies outside the source."""
 
 
 def listing(values: Iterable[object]) -> str:

@@ -30,9 +30,13 @@ class Estimate(NamedTuple):
         se = float(np.hypot.reduce([part.se for part in parts], initial=0.0))
         if se == 0:
             return cls(float(value), 0.0, float(value), float(value))
-        freedom = 1 / sum((part.se / se) ** 4 / part.freedom for part in parts)
+        freedom = 1 / max(sum((part.se / se) ** 4 / part.freedom for part in parts), 1e-12)
         margin = se * float(stdtrit(freedom, (1 + CONFIDENCE) / 2))
         return cls(float(value), se, float(value - margin), float(value + margin))
+
+    def named(self, name: str) -> dict[str, float]:
+        """The four numbers as a table's columns: name, name_se, name_low and name_high."""
+        return dict(zip((name, f"{name}_se", f"{name}_low", f"{name}_high"), self, strict=True))
 
     def times(self, factor: float) -> "Estimate":
         """The estimate of a multiple of the same quantity."""

@@ -1,7 +1,7 @@
 """Progress bars, on standard error and on terminals only."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, TypeVar
@@ -31,16 +31,23 @@ def show_progress() -> Iterator[None]:
             _DISPLAY.reset(token)
 
 
-def tracked(items: Iterable[Item], label: str | None, total: int | None) -> Iterator[Item]:
-    """Yield the items, advancing a bar if progress is being shown and there is a label."""
+@contextmanager
+def stage(label: str | None, total: int | None = None) -> Iterator[Callable[[], None]]:
+    """Show a bar for a block, if progress is being shown. It yields a function that advances it."""
     display = _DISPLAY.get()
     if display is None or label is None:
-        yield from items
+        yield lambda: None
         return
     bar = display.add_task(label, total=total)
     try:
-        for item in items:
-            yield item
-            display.advance(bar)
+        yield lambda: display.advance(bar)
     finally:
         display.remove_task(bar)
+
+
+def tracked(items: Iterable[Item], label: str | None, total: int | None) -> Iterator[Item]:
+    """Yield the items, advancing a bar after each."""
+    with stage(label, total) as advance:
+        for item in items:
+            yield item
+            advance()

@@ -51,12 +51,16 @@ class Trial(Rows):
         arm: Arm codes, (n,).
         n_arms: K.
         propensity: Each arm's known probability, (n, K), or None where it must be estimated.
+        strata: Codes of the strata within which arms were randomised, (n,), or None.
+        event: For a follow-up time y, 1 where it ended in the event and 0 where censored; or None.
     """
 
     y: Floats
     arm: Ints
     n_arms: int
     propensity: Floats | None = None
+    strata: Ints | None = None
+    event: Floats | None = None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

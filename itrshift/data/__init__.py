@@ -1,0 +1,1 @@
+"""Input: files, tables and labels, encoded once as a study."""

@@ -1,0 +1,1 @@
+"""Cross-fitted estimates of what a rule is worth in the target, and whether to trust them."""

@@ -1,0 +1,1 @@
+"""From outcomes to scores: propensities, missing outcomes, censoring and the shift."""

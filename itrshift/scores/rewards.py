@@ -1,0 +1,86 @@
+"""The samples that a learner sees."""
+
+from typing import Any
+
+import numpy as np
+
+from itrshift.core.errors import InputError
+from itrshift.core.samples import Floats, Rows, Sample
+from itrshift.data.schema import Schema
+from itrshift.scores.models import Models
+from itrshift.scores.shift import pooled_groups
+
+
+def learning_samples(
+    models: Models,
+    schema: Schema,
+    source_weight: Floats,
+    target_weight: Floats | None,
+    learner: Any,
+) -> tuple[Sample, Sample]:
+    """The training sample and the target sample, with rewards net of cost.
+
+    Args:
+        models: The study's models, with the contrast to learn from in use.
+        schema: The covariates that the rule may use.
+        source_weight: The weighting's weights for source rows.
+        target_weight: Its weights for target rows, which then join the training sample.
+        learner: Read for the kinds of score that it asks for.
+    """
+    study, means = models.study, models.arm_means()
+    source, target = study.source, study.target
+
+    def sample(X: Floats, scores: Floats, weight: Floats, groups: Any) -> Sample:
+        return Sample(
+            X=X,
+            scores=scores - np.array(study.cost),
+            weight=weight / weight.mean(),
+            groups=groups,
+            covariate_of=schema.covariate_of,
+        )
+
+    source_X = _columns(source.X, study.schema, schema)
+    weight = _checked(source_weight, source) * source.weight
+    doubly_robust = getattr(learner, "train_scores", "fitted") == "doubly-robust"
+    scores = models.doubly_robust() if doubly_robust else means.source
+    from_trial = getattr(learner, "target_scores", "fitted") == "trial"
+    target_scores = models.target_trial_scores(means.target) if from_trial else means.target
+
+    if not isinstance(target, Rows):
+        stand_in = sample(
+            source_X, target_scores, models.density_ratio * source.weight, source.groups
+        )
+        return sample(source_X, scores, weight, source.groups), stand_in
+    target_X = _columns(target.X, study.shared, schema)
+    aim = sample(target_X, target_scores, target.weight, target.groups)
+    if target_weight is None or doubly_robust:
+        # Target rows have no doubly robust scores to pool, so the source must carry the shift.
+        if target_weight is not None:
+            weight = models.density_ratio * source.weight
+        return sample(source_X, scores, weight, source.groups), aim
+    pooled = sample(
+        np.vstack([source_X, target_X]),
+        np.vstack([scores, means.target]),
+        np.concatenate([weight, _checked(target_weight, target, empty=True) * target.weight]),
+        pooled_groups(source, target),
+    )
+    return pooled, aim
+
+
+def _columns(X: Floats, schema: Schema, wanted: Schema) -> Floats:
+    return X if schema.names == wanted.names else X[:, schema.features_of(wanted.names)]
+
+
+def _checked(weight: Floats, rows: Rows, *, empty: bool = False) -> Floats:
+    weight = np.asarray(weight, dtype=float)
+    if weight.shape != (len(rows),) or not np.isfinite(weight).all() or (weight < 0).any():
+        raise InputError(
+            f"The weighting must give {len(rows)} finite weights, none negative, but gave shape "
+            f"{weight.shape}, from {weight.min()} to {weight.max()}."
+        )
+    if not (empty or weight.any()):
+        raise InputError(
+            "The weighting gives every source row a weight of 0, so the target lies outside the "
+            "source. Check that both tables use the same units."
+        )
+    return weight

@@ -1,0 +1,95 @@
+"""The model that tells target rows from source rows, and the density ratio that follows."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from itrshift.core.samples import Floats, Rows
+from itrshift.core.seeds import generator
+from itrshift.scores.probability import fit_probability
+
+_NEAREST_CERTAINTY = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Shift:
+    """P(a row is from the target | x) on the pooled samples. The ratio is its odds times n / m.
+
+    Attributes:
+        model: The fitted probability model.
+        n_source: n.
+        stand_in: For each feature that the source never lacks, the value used where the target
+            does; NaN for the others. A blank there says nothing about the population.
+    """
+
+    model: Any
+    n_source: int
+    stand_in: Floats
+
+    @classmethod
+    def fit(cls, source: Rows, target: Rows, seed: int) -> Self:
+        """Fit on the features that both samples have."""
+        complete = ~np.isnan(source.X).any(axis=0)
+        pooled = np.vstack([source.X, target.X])
+        filled = pooled[len(source) :]
+        stand_in = np.full(len(complete), np.nan)
+        for feature in np.flatnonzero(complete):
+            blank = np.isnan(filled[:, feature])
+            seen = source.X[:, feature] if blank.all() else filled[~blank, feature]
+            stand_in[feature] = seen.mean()
+            # Draws, because a spike at one value would itself give the target away.
+            draws = generator(seed, "blanks").integers(len(seen), size=blank.sum())
+            filled[blank, feature] = seen[draws]
+        model = fit_probability(
+            pooled,
+            np.arange(len(pooled)) >= len(source),
+            weight=np.concatenate([rows.weight / rows.weight.mean() for rows in (source, target)]),
+            groups=pooled_groups(source, target),
+            seed=seed,
+        )
+        return cls(model, len(source), stand_in)
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether the data show no shift."""
+        return bool(self.model.is_constant)
+
+    @property
+    def source_probability(self) -> Floats:
+        """The held-out probability at each source row, (n,)."""
+        return self.model.held_out[: self.n_source]
+
+    @property
+    def target_probability(self) -> Floats:
+        """The held-out probability at each target row, (m,)."""
+        return self.model.held_out[self.n_source :]
+
+    @property
+    def source_ratio(self) -> Floats:
+        """The held-out density ratio at each source row, (n,)."""
+        return self._ratio(self.source_probability)
+
+    @property
+    def target_ratio(self) -> Floats:
+        """The held-out density ratio at each target row, (m,)."""
+        return self._ratio(self.target_probability)
+
+    def ratio(self, X: Floats) -> Floats:
+        """The density ratio at new rows."""
+        return self._ratio(self.model.predict(np.where(np.isnan(X), self.stand_in, X)))
+
+    def _ratio(self, probability: Floats) -> Floats:
+        bounded = np.clip(probability, _NEAREST_CERTAINTY, 1 - _NEAREST_CERTAINTY)
+        n_target = len(self.model.held_out) - self.n_source
+        return bounded / (1 - bounded) * (self.n_source / n_target)
+
+
+def pooled_groups(source: Rows, target: Rows) -> Any:
+    """Cluster codes for the two samples stacked, or None if neither has clusters."""
+    if source.groups is None and target.groups is None:
+        return None
+    first, second = (
+        np.arange(len(rows)) if rows.groups is None else rows.groups for rows in (source, target)
+    )
+    return np.concatenate([first, second + first.max() + 1])
