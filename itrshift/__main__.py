@@ -1,0 +1,5 @@
+"""``python -m itrshift``."""
+
+from itrshift.cli.main import main
+
+main()

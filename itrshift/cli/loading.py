@@ -1,0 +1,270 @@
+"""From a study's options to the arguments of ``fit`` and ``evaluate``."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from itrshift.cli.columns import filtered, holding, yes_or_no
+from itrshift.cli.study_options import StudyOptions
+from itrshift.cli.values import Condition, column_and_levels, items, number, number_by_arm
+from itrshift.core.errors import InputError, listing
+from itrshift.data.files import ReadOptions, read_table
+from itrshift.data.labels import label_key
+from itrshift.data.tables import as_held, factorize, parse_numbers
+from itrshift.data.target import Target
+
+
+@dataclass(frozen=True, eq=False)
+class FileRows:
+    """Some rows of a file, so that they can be read again."""
+
+    path: Path
+    rows: pd.Index
+    options: ReadOptions
+
+
+@dataclass(frozen=True, eq=False)
+class Loaded:
+    """A study read from files.
+
+    Attributes:
+        X: The covariates, those to adjust for included.
+        y: The outcome.
+        design: ``fit``'s keywords: treatment, X_target, propensity and so on.
+        settings: The estimator's: control, larger_is_better, adjust and horizon.
+        missing_codes: The values that mean missing, by column.
+        population: The target's rows, or None if it is only summaries.
+        notes: What was done to the rows, in words.
+    """
+
+    X: pd.DataFrame
+    y: pd.Series
+    design: dict[str, Any]
+    settings: dict[str, Any]
+    missing_codes: dict[str, list[str]]
+    population: FileRows | None
+    notes: list[str]
+
+
+@dataclass
+class _Columns:
+    """Every column that the options name, each under one spelling."""
+
+    given: StudyOptions
+    spellings: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        given = self.given
+        if (given.maximize is None) == (given.minimize is None):
+            raise InputError("Name the outcome with one of --maximize and --minimize.")
+        self.adjust = self.names(given.adjust)
+        self.for_rule = [name for name in self.names(given.covariates) if name not in self.adjust]
+        self.treatment = self.name(given.treatment)
+        self.outcome, self.yes = self.with_levels(given.maximize or given.minimize or "")
+        self.event, self.event_levels = self.with_levels(given.event or "")
+        self.codes: dict[str, list[str]] = {}
+        for name, codes in map(self.with_levels, given.missing):
+            if not codes:
+                raise InputError(f"--missing {name} names no codes. Write --missing {name}=CODES.")
+            self.codes[name] = [*self.codes.get(name, []), *codes]
+        self.trial = [name for name in (self.treatment, self.outcome, self.event) if name]
+        if late := [name for name in self.for_rule + self.adjust if name in self.trial]:
+            raise InputError(
+                f"{listing(late)} cannot be a covariate as well as the arm, outcome or event. "
+                "Covariates must be known before treatment."
+            )
+        if given.blank_as_no and not (self.yes or self.event_levels):
+            raise InputError("--blank-as-no needs a yes/no outcome or event, written COL=LEVELS.")
+
+    def name(self, typed: str | None) -> str:
+        return self.spellings.setdefault(label_key(typed), typed.strip()) if typed else ""
+
+    def names(self, typed: str | None) -> list[str]:
+        return list(dict.fromkeys(map(self.name, items(typed))))
+
+    def with_levels(self, typed: str) -> tuple[str, list[str]]:
+        column, levels = column_and_levels(typed)
+        return self.name(column), levels
+
+    def conditions(self, typed: tuple[str, ...], option: str) -> list[Condition]:
+        parsed = (Condition.parse(text, option) for text in typed)
+        return [replace(condition, column=self.name(condition.column)) for condition in parsed]
+
+    def propensity(self, typed: str | None) -> str:
+        """The column that a propensity option names, if it names one."""
+        stated = not typed or typed == "equal" or "=" in typed or number(typed) is not None
+        return "" if stated else self.name(typed)
+
+    def read(
+        self, path: Path, options: ReadOptions, needed: list[str], optional: list[str]
+    ) -> pd.DataFrame:
+        # Blanks that mean no must stay apart from codes that mean missing.
+        withheld = [self.outcome] * bool(self.yes) + [self.event] * bool(self.event_levels)
+        withheld *= self.given.blank_as_no
+        frame = read_table(
+            path,
+            columns=[name for name in dict.fromkeys(needed) if name],
+            optional=[name for name in dict.fromkeys(optional) if name and name not in needed],
+            missing_codes={k: codes for k, codes in self.codes.items() if k not in withheld},
+            options=options,
+        )
+        for name in frame.columns.intersection(self.names(self.given.categorical)):
+            frame[name] = frame[name].convert_dtypes().astype("category")
+        return frame
+
+
+def load(given: StudyOptions, extra: tuple[str, ...] = ()) -> Loaded:
+    """Read the source and the target.
+
+    Args:
+        given: The options.
+        extra: Columns that the target needs besides its covariates, to group results by.
+    """
+    columns, notes = _Columns(given), list[str]()
+    _check_target_options(given)
+    conditions = columns.conditions(given.where, "--where")
+    design = {
+        role: columns.name(typed)
+        for role, typed in (
+            ("strata", given.strata),
+            ("groups", given.cluster),
+            ("sample_weight", given.weights),
+        )
+    }
+    needed = [*columns.for_rule, *columns.adjust, *columns.trial, *design.values()]
+    needed += [*(c.column for c in conditions), columns.propensity(given.propensity)]
+    needed += [*columns.codes, *columns.names(given.categorical)]
+    whole = columns.read(given.source, given.options, needed, [])
+    for name, levels in ((columns.outcome, columns.yes), (columns.event, columns.event_levels)):
+        if levels:
+            holding(whole, name, levels, "The levels that count as yes")
+    source = _in_arms(filtered(whole, conditions, "--where"), columns, given.arms)
+    if len(source) < len(whole):
+        notes.append(f"{given.source}: {len(source):,} of {len(whole):,} rows are selected.")
+    y, keywords = _trial(source, columns, given.propensity, notes)
+    keywords |= {role: source[name] for role, name in design.items() if name}
+
+    population: FileRows | None = FileRows(given.source, source.index, given.options)
+    if given.target_summary is not None:
+        from itrshift.data.summary import TargetSummary
+
+        keywords["X_target"], population = TargetSummary.read(given.target_summary), None
+    elif given.target is not None or given.target_where:
+        keywords["X_target"], population = _target(given, columns, extra, notes)
+    settings = {
+        "control": given.control and as_held(source[columns.treatment], given.control),
+        "larger_is_better": given.maximize is not None,
+        "adjust": columns.adjust or None,
+        "horizon": given.horizon,
+    }
+    X = source[columns.for_rule + columns.adjust]
+    return Loaded(X, y, keywords, settings, columns.codes, population, notes)
+
+
+def _check_target_options(given: StudyOptions) -> None:
+    has_rows = given.target is not None or bool(given.target_where)
+    if has_rows and given.target_summary is not None:
+        raise InputError("Give the target as rows or as --target-summary, not both.")
+    for name in ("target_cluster", "target_weights", "target_outcomes", "target_sheet"):
+        if getattr(given, name) and not has_rows:
+            raise InputError(f"--{name.replace('_', '-')} needs --target or --target-where.")
+    if given.target_propensity and not given.target_outcomes:
+        raise InputError("--target-propensity needs --target-outcomes.")
+
+
+def _in_arms(frame: pd.DataFrame, columns: _Columns, arms: str | None) -> pd.DataFrame:
+    """Rows with no arm stay, so that the study counts them."""
+    if arms is None:
+        return frame
+    chosen = holding(frame, columns.treatment, items(arms), "--arms")
+    return frame[chosen | frame[columns.treatment].isna().to_numpy()]
+
+
+def _trial(
+    frame: pd.DataFrame, columns: _Columns, propensity: str | None, notes: list[str]
+) -> tuple[pd.Series, dict[str, Any]]:
+    def measured(name: str, yes: list[str]) -> pd.Series:
+        if not yes:
+            return _amounts(frame, name)
+        values, told = yes_or_no(
+            frame, name, yes, columns.codes.get(name, []), columns.given.blank_as_no
+        )
+        notes.append(told)
+        return values
+
+    treatment = frame[columns.treatment]
+    keywords: dict[str, Any] = {"treatment": treatment}
+    if columns.event:
+        keywords["event"] = measured(columns.event, columns.event_levels)
+    if name := columns.propensity(propensity):
+        keywords["propensity"] = frame[name]
+    elif propensity:
+        keywords["propensity"] = (
+            propensity
+            if propensity == "equal"
+            else by_held_arm(propensity, "--propensity", treatment)
+        )
+    return measured(columns.outcome, columns.yes), keywords
+
+
+def by_held_arm(typed: str, option: str, treatment: pd.Series) -> float | dict[object, float]:
+    """One number, or a number for each arm, named by its code or its value label."""
+    stated = number_by_arm(typed, option)
+    if isinstance(stated, dict):
+        return {as_held(treatment, arm): value for arm, value in stated.items()}
+    return stated
+
+
+def _amounts(frame: pd.DataFrame, name: str) -> pd.Series:
+    column = frame[name]
+    if not pd.api.types.is_numeric_dtype(column):
+        labels = factorize(column)[1]
+        if labels and pd.isna(parse_numbers(labels)).all():
+            raise InputError(
+                f"Column {name!r} of {frame.attrs['file']} holds {listing(labels)}, not numbers. "
+                f"Name the levels that count as yes, as in {name}={labels[0]}."
+            )
+    return column
+
+
+def _target(
+    given: StudyOptions, columns: _Columns, extra: tuple[str, ...], notes: list[str]
+) -> tuple[Target, FileRows]:
+    path = given.target or given.source
+    options = given.options
+    if given.target is not None or given.target_sheet:
+        options = replace(options, sheet=given.target_sheet)
+    conditions = columns.conditions(given.target_where, "--target-where")
+    own = {
+        "groups": columns.name(given.target_cluster),
+        "sample_weight": columns.name(given.target_weights),
+    }
+    inherited = {
+        "groups": columns.name(given.cluster),
+        "sample_weight": columns.name(given.weights),
+    }
+    needed = [
+        *columns.for_rule,
+        *own.values(),
+        *(c.column for c in conditions),
+        *map(columns.name, extra),
+    ]
+    if given.target_outcomes:
+        needed += [*columns.trial, columns.propensity(given.target_propensity)]
+    frame = columns.read(path, options, needed, [*columns.adjust, *inherited.values()])
+    frame = filtered(frame, conditions, "--target-where")
+    population = FileRows(path, frame.index, options)
+
+    keywords: dict[str, Any] = {}
+    if given.target_outcomes:
+        frame = _in_arms(frame, columns, given.arms)
+        y, keywords = _trial(frame, columns, given.target_propensity, notes)
+        keywords["y"] = y
+    for role, words in (("groups", "clusters"), ("sample_weight", "weights")):
+        if (name := own[role] or inherited[role]) in frame:
+            keywords[role] = frame[name]
+        elif name:
+            notes.append(f"{path} has no column {name!r}, so the target has no {words}.")
+    return Target(frame, **keywords), population
