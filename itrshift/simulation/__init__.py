@@ -8,6 +8,7 @@ _MODULE_OF = {
     "MEAN_SHIFTS": "published",
     "MIXTURES": "published",
     "SUITE": "suite",
+    "Simulation": "contest",
     "Truth": "truth",
     "design_a": "published",
     "design_b": "published",
@@ -15,7 +16,9 @@ _MODULE_OF = {
     "design_d": "published",
     "linear_policy": "truth",
     "load_replicates": "runner",
+    "named_design": "named",
     "run_replicates": "runner",
+    "simulate": "contest",
 }
 __all__ = list(_MODULE_OF)
 __getattr__ = lazy_names(__name__, _MODULE_OF)

@@ -10,6 +10,7 @@ import numpy as np
 from itrshift.core.errors import InputError
 from itrshift.core.samples import Floats, Mask
 from itrshift.rules.policies import LinearPolicy
+from itrshift.rules.rule import Rule
 from itrshift.simulation.best_linear import search_linear
 
 
@@ -120,14 +121,17 @@ def treated_by(rule: Any, X: Floats) -> Mask:
             f"A {type(rule).__name__} is not a rule. Give a fitted model or a function of X."
         )
     answers = np.asarray(decide(X))
-    if answers.shape != (len(X),) or answers.dtype.kind not in "biuf":
+    if answers.shape != (len(X),) or answers.dtype.kind not in "biuf" or np.isnan(answers).any():
         raise InputError(
             f"A rule answered {len(X)} rows with {answers.dtype} of shape {answers.shape}. "
-            "Give one number for each row, above 0 to treat."
+            "Give one number for each row, never NaN, and above 0 to treat."
         )
     return answers > 0
 
 
 def _unwrapped(rule: Any) -> Any:
+    """A fitted rule's policy, if that reads every column and so takes arrays as they are."""
     rule = getattr(rule, "rule_", rule)
-    return getattr(rule, "policy", rule)
+    if isinstance(rule, Rule) and len(rule.schema.covariate_of) == len(rule.schema.positions):
+        return rule.policy
+    return rule
