@@ -121,6 +121,12 @@ def unit_rewards(sample: Sample) -> tuple[Floats, float]:
     return rounded(gains / scale), scale
 
 
+def arm_order(reward: Floats) -> Ints:
+    """An order of the arms, control first, that ignores their labels. Rewards are (K, n)."""
+    keys = np.abs(reward[1:]).sum(axis=1), -reward[1:].sum(axis=1)
+    return np.concatenate([[0], 1 + np.lexsort(keys)])
+
+
 def constant_policy(n_features: int, n_arms: int, arm: int) -> LinearPolicy:
     """The linear policy that gives everyone one arm."""
     intercept = np.where(np.arange(n_arms) == arm, 1.0, -1.0)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from numbers import Integral
+from typing import TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -11,7 +12,7 @@ from itrshift.core.parallel import threads
 from itrshift.core.samples import Floats, Ints, Sample
 from itrshift.core.seeds import generator
 from itrshift.learners.budget import budget_threshold, rounding_of, within_budget
-from itrshift.learners.design import Design, constant_policy, unit_rewards, unit_weights
+from itrshift.learners.design import Design, arm_order, constant_policy, unit_rewards, unit_weights
 from itrshift.learners.linear_problem import Payoff, Problem, best_arm, thin
 from itrshift.learners.linear_regression import forward_selection, regression
 from itrshift.learners.linear_search import search, with_ties_broken
@@ -20,6 +21,8 @@ from itrshift.rules.policies import LinearPolicy
 MOST_FEATURES = 2_000
 _SEARCHED_CELLS = 2_000_000
 _SEARCHED_ROWS = (10_000, 100_000)
+
+AnyPayoff = TypeVar("AnyPayoff", bound=Payoff)
 
 
 class LinearRule(BaseEstimator):
@@ -103,9 +106,7 @@ def _payoff(train: Sample, budget: float | None) -> tuple[Payoff, Ints]:
     share = unit_weights(train.weight)
     share /= share.sum()
     reward = unit_rewards(train)[0].T * share
-    # An order of the arms that does not depend on their labels.
-    keys = np.abs(reward[1:]).sum(axis=1), -reward[1:].sum(axis=1)
-    arms = np.concatenate([[0], 1 + np.lexsort(keys)])
+    arms = arm_order(reward)
     reward = np.ascontiguousarray(reward[arms])
     second, best = np.sort(reward, axis=0)[-2:].sum(axis=1)
     # Not the range over the arms, which one very bad arm would set.
@@ -121,7 +122,7 @@ def _columns(design: Design, X: Floats, n_fitted: int) -> Floats:
     return np.ascontiguousarray(np.clip(design(X), -reach, reach).T)
 
 
-def _spending_on(payoff, target_weight):
+def _spending_on(payoff: AnyPayoff, target_weight: Floats) -> AnyPayoff:
     """Training rows, which only earn, followed by target rows, which only spend."""
     return replace(
         payoff,

@@ -19,9 +19,10 @@ _STARTS = 40
 _EXPLORED_ROWS = 2_000
 _STEPS = 30
 _MOST_POLISHED = 12
-_BW = 0.6
-_C1 = 0.6
-_C2 = 1.0
+# In paired standard errors, per root of the number of parameters that were free to fit them.
+_TO_ADD_TERMS = 0.45
+_TO_LEAVE_REGRESSION = 0.6
+_TO_SHARPEN = 0.9
 
 
 def search(problem: Problem, most: int, rng: np.random.Generator) -> Candidate:
@@ -31,13 +32,11 @@ def search(problem: Problem, most: int, rng: np.random.Generator) -> Candidate:
         (_regression_rule(problem, linear_terms[:size]) for size in _sizes(len(linear_terms))),
         key=_net_value,
     )
-    if most == 0 or problem.reward.max(axis=0).sum() - plain.value < TERM_PRICE * (
-        1 - len(plain.terms)
-    ):
+    if most == 0:
         return plain
     ranked = [*linear_terms[: _SHORTLIST // 2], *by_relevance(problem, linear_terms)]
     shortlist = np.array(list(dict.fromkeys(ranked))[:_SHORTLIST])
-    bandwidth = _BW * problem.size**-0.2
+    bandwidth = 0.8 * problem.size**-0.2
 
     pool = [_regression_rule(problem, shortlist[:0]), *_single_covariate_rules(problem, shortlist)]
     starts = [regression(problem, linear_terms), max(pool, key=_net_value).coefficients]
@@ -47,15 +46,17 @@ def search(problem: Problem, most: int, rng: np.random.Generator) -> Candidate:
         pool += _shrinking_rules(problem, found, shortlist, bandwidth, most)
     rule = _simplest_good_rule(problem, pool)
     if 1 < len(rule.terms) == most:
-        rule = _swapped(problem, rule, shortlist, bandwidth, rng)
+        rule = _swapped(problem, rule, shortlist, bandwidth)
     rule = _sharpened(problem, rule, bandwidth, rng)
-    return rule if beats(rule, plain, _C2 * np.sqrt(_freedom(problem, rule))) else plain
+    errors = _TO_LEAVE_REGRESSION * np.sqrt(max(_freedom(problem, rule) - 1, 0))
+    return rule if beats(rule, plain, errors) else plain
 
 
 def beats(challenger: Candidate, holder: Candidate, errors: float) -> bool:
     """Whether the gain pays for the added covariates and exceeds some paired standard errors.
 
-    Fitting d parameters to noise gains about sqrt(d) standard errors, whatever the noise.
+    What d parameters gain by fitting accidents is a number of standard errors that grows as
+    sqrt(d), whether the rewards are smooth or noisy.
     """
     error = np.linalg.norm(challenger.earned - holder.earned)
     return bool(_net_value(challenger) - _net_value(holder) > errors * error)
@@ -160,31 +161,23 @@ def _simplest_good_rule(problem: Problem, pool: Iterable[Candidate]) -> Candidat
         # Choosing the added covariates from many is a freedom too.
         choice = 2 * added * np.log((problem.n_covariates - len(holder.terms)) / added)
         freedom = max(_freedom(problem, rule) - _freedom(problem, holder), added)
-        if beats(rule, holder, _C1 * np.sqrt(2 * freedom + choice)):
+        if beats(rule, holder, _TO_ADD_TERMS * np.sqrt(2 * freedom + choice)):
             holder = rule
     return holder
 
 
-def _swapped(
-    problem: Problem, rule: Candidate, shortlist: Ints, bandwidth: float, rng: np.random.Generator
-) -> Candidate:
+def _swapped(problem: Problem, rule: Candidate, shortlist: Ints, bandwidth: float) -> Candidate:
     """Exchange one covariate for another while that pays, when no more may be added."""
     for _ in range(3):
-        weakest = np.setdiff1d(
-            rule.terms,
-            _strongest(problem, rule.coefficients, rule.terms, max(len(rule.terms) - 3, 0)),
-        )
-        rivals = [
-            problem.settled(
-                _refitted(
-                    problem,
-                    rule.coefficients,
-                    np.append(rule.terms[rule.terms != old], new),
-                    bandwidth,
-                )
-            )
-            for old in weakest
+        safe = _strongest(problem, rule.coefficients, rule.terms, max(len(rule.terms) - 3, 0))
+        exchanges = [
+            np.append(rule.terms[rule.terms != old], new)
+            for old in np.setdiff1d(rule.terms, safe)
             for new in np.setdiff1d(shortlist, rule.terms)
+        ]
+        rivals = [
+            problem.settled(_refitted(problem, rule.coefficients, terms, bandwidth))
+            for terms in exchanges
         ]
         best = max([rule, *rivals], key=_net_value)
         if not beats(best, rule, 1.0):
@@ -209,7 +202,7 @@ def _sharpened(
     if freedom <= _MOST_POLISHED:
         stages.append(problem.polished(max(stages, key=_net_value), 3, rng))
     for stage in stages:
-        if beats(stage, rule, _C2 * np.sqrt(freedom - 1)):
+        if beats(stage, rule, _TO_SHARPEN * np.sqrt(freedom - 1)):
             rule = stage
     return rule
 
