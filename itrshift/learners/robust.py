@@ -112,19 +112,23 @@ class RobustLearner(BaseEstimator):
             fit = fit_ramp(data, self.radii, self.n_folds, self.random_state)
             self.radius_ = fit.radius
             problem = RobustProblem(data, self.k, fit.radius)
-            steps: list[list[RobustStep]] = [[] for _ in targets]
-            theta, policy = fit.theta, data.policy(fit.theta)
+            # Most rules stay the best for a run of sizes, and are calibrated once for the run.
+            runs: list[tuple[Floats, list[float]]] = [(fit.theta, [])]
             for c in tracked(sizes, "Robust path", len(sizes)):
-                if (moved := problem.descend(theta, c)) is not theta:
-                    theta, policy = moved, data.policy(moved)
-                worst = problem.worst_value(linear_scores(data.columns, theta) > 0, c)
+                if (theta := problem.descend(runs[-1][0], c)) is not runs[-1][0]:
+                    runs.append((theta, []))
+                runs[-1][1].append(c)
+
+            steps: list[list[RobustStep]] = [[] for _ in targets]
+            for theta, run in runs:
+                policy = data.policy(theta)
+                worst = problem.worst_values(linear_scores(data.columns, theta) > 0, run)
                 for path, target in zip(steps, targets, strict=True):
-                    kept = within_budget(policy, target, budget)
-                    if kept is policy:
-                        value = worst
-                    else:
-                        value = problem.worst_value(_treats(kept, train)[train.weight > 0], c)
-                    path.append(RobustStep(c, kept, value, _value(kept, target)))
+                    kept, values = within_budget(policy, target, budget), worst
+                    if kept is not policy:
+                        values = problem.worst_values(_treats(kept, train)[train.weight > 0], run)
+                    score = _value(kept, target)
+                    path += [RobustStep(c, kept, values[c], score) for c in run]
         return [RobustPath(tuple(path)) for path in steps]
 
     def _checked_sizes(self) -> list[float]:
@@ -157,9 +161,9 @@ class RobustProblem:
         """The smoothed worst-case risk."""
         return self._worst_case(ramp(linear_scores(self.data.columns, theta)) / 2, c)
 
-    def worst_value(self, treated: Mask, c: float) -> float:
-        """The worst-case value of treating some rows, unsmoothed and in the outcome's units."""
-        return -self.data.scale * self._worst_case(1.0 - treated, c).risk
+    def worst_values(self, treated: Mask, sizes: list[float]) -> dict[float, float]:
+        """For each c, the unsmoothed worst-case value of treating some rows, in outcome units."""
+        return {c: -self.data.scale * self._worst_case(1.0 - treated, c).risk for c in sizes}
 
     def descend(self, theta: Floats, c: float) -> Floats:
         """Lower the risk from a start, which is handed back itself if nothing is lower.
