@@ -163,7 +163,8 @@ class TargetSummary:
             _require(x.min() <= figure <= x.max(), kind, name, figure, fix)
         if name in self.means:
             yield x, self.means[name]
-        if name in self.sds:
+        # With only two values the mean fixes the SD, and a rounded one would contradict it.
+        if name in self.sds and np.any((x.min() < x) & (x < x.max())):
             yield ((x - self.means[name]) / self.sds[name]) ** 2, 1 - 1 / self.size
         for share, at in quantiles.items():
             below, tied = x < at, x == at

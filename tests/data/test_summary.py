@@ -64,6 +64,11 @@ def test_a_normal_targets_mean_and_sd_give_its_density_ratio(source):
     assert np.abs(ratio - true).mean() < 0.04
 
 
+def test_the_rounded_sd_of_a_yes_no_covariate_does_not_contradict_its_mean(source):
+    w = weights(source, means={"smoker": 0.3}, sds={"smoker": 0.46})
+    assert w @ source.smoker == pytest.approx(0.3, 1e-5)
+
+
 def test_median_quartiles_and_ranges_are_matched(source):
     w = weights(source, medians={"age": 68}, quartiles={"age": (60, 72)})
     assert [w @ (source.age < at) for at in (60, 68, 72)] == pytest.approx([0.25, 0.5, 0.75], 1e-5)
