@@ -171,10 +171,14 @@ def _derivatives(model: Additive, design: Floats, trial: Trial) -> tuple[Floats,
 
 
 def _noise(terms: Terms, totals: Floats, hessian: Floats, dispersion: float) -> Floats:
-    """Each term's score variance over its information, and at least the dispersion."""
+    """Each term's score variance over its information.
+
+    A term with few rows can show none by chance, so none gets less than is typical.
+    """
     starts = terms.bounds[:-1]
     sandwich = np.add.reduceat(len(totals) * totals.var(axis=0), starts)
-    return np.maximum(sandwich / (np.add.reduceat(hessian.diagonal(), starts) + 1e-12), dispersion)
+    ratio = sandwich / (np.add.reduceat(hessian.diagonal(), starts) + 1e-12)
+    return np.maximum(ratio, max(np.median(np.r_[ratio, dispersion]), dispersion))
 
 
 def _chunks(rows: Ints, terms: Terms) -> list[Ints]:

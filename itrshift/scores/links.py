@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.polynomial import Polynomial
-from scipy.special import expit, logit
+from scipy.special import expit, kl_div, logit
 
 from itrshift.core.samples import Floats, Trial
 
@@ -64,6 +64,28 @@ class Logit(Link):
 
     def dispersion(self, deviance: float, freedom: float) -> float:
         return 1.0
+
+
+@dataclass(frozen=True)
+class Log(Link):
+    """The log link with a quasi-Poisson likelihood, for outcomes in 0..top with mean 1."""
+
+    top: float
+
+    def mean(self, sums: Floats) -> Floats:
+        # Straight beyond the largest outcome, so that an outlying row cannot overflow.
+        beyond = np.maximum(sums - np.log(self.top), 0)
+        return np.exp(np.maximum(sums - beyond, -50)) * (1 + beyond)
+
+    def start(self, mean: float) -> float:
+        return float(np.log(max(mean, 1e-9)))
+
+    def derivatives(self, sums: Floats, y: Floats) -> tuple[Floats, Floats]:
+        mean = self.mean(sums)
+        return y - mean, np.maximum(mean, 0.02)
+
+    def deviance(self, sums: Floats, trial: Trial) -> float:
+        return 2 * float(trial.weight @ kl_div(trial.y, self.mean(sums)))
 
 
 @dataclass(frozen=True, eq=False)
