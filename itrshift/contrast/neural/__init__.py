@@ -1,0 +1,1 @@
+"""The networks behind ``Dragonnet``. Importing a module here loads torch."""
