@@ -33,6 +33,7 @@ def test_each_published_method_finds_a_plain_boundary_and_pickles(name):
     assert np.mean(pickle.loads(pickle.dumps(model)).predict(X) == (X[:, 0] > 0)) > 0.9
 
 
+@pytest.mark.filterwarnings("ignore:.*outside the source")
 def test_lr_itr_beats_standard_where_the_target_changes_the_best_rule():
     design = replace(design_c((1.958, 1.958)), n_source=2000)
     draw = design.draw(0)
@@ -52,6 +53,15 @@ def test_retargeting_takes_three_arms_and_the_ramp_methods_refuse_them():
     assert np.mean(model.predict(X) == means.argmax(axis=1)) > 0.85
     with pytest.raises(its.InputError, match="two arms"):
         its.preset("standard", control=0, **QUICK).fit(X, y, treatment=arm)
+
+
+def test_the_robust_path_reads_as_rules_and_holds_the_chosen_one():
+    draw = replace(design_c((0, 0)), n_source=300).draw(0)
+    model = its.preset("cte-dr-itr", **QUICK).fit(draw.X, draw.y, **draw.keywords)
+    path = model.learner_.path_.to_frame(model.rule_)
+    assert list(path) == ["rule", "worst_case_value", "calibration_score", "chosen"]
+    assert path.loc[model.learner_.c_, "rule"] == model.rule_
+    assert path.loc[1, "rule"] != path.loc[100, "rule"]
 
 
 def test_the_trial_calibrated_rule_needs_a_target_trial():

@@ -1,7 +1,7 @@
 """The distributionally robust rule of Mo, Qi & Liu (2020), and its calibration to a target."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from itrshift.learners.budget import within_budget
 from itrshift.learners.ramp import RADII, TwoArms, fit_ramp
 from itrshift.learners.ramp_solver import RampProblem, linear_scores, ramp
 from itrshift.rules.policies import LinearPolicy
+from itrshift.rules.rule import Rule
 
 SIZES = tuple(range(1, 101))
 _MAX_ROUNDS = 200
@@ -51,9 +52,16 @@ class RobustPath:
         """The step with the highest calibration score. Ties go to the smallest c."""
         return max(self.steps, key=lambda step: step.calibration_score)
 
-    def to_frame(self) -> pd.DataFrame:
-        """A row for each c."""
+    def to_frame(self, like: Rule | None = None) -> pd.DataFrame:
+        """A row for each c: ``rule``, ``worst_case_value``, ``calibration_score`` and ``chosen``.
+
+        Args:
+            like: The fitted model's ``rule_``. Given it, each rule is a ``Rule`` in the same
+                columns and labels, and not a bare policy.
+        """
         frame = pd.DataFrame([vars(step) for step in self.steps]).set_index("c")
+        rules = frame.pop("policy")
+        frame.insert(0, "rule", [replace(like, policy=p) for p in rules] if like else rules)
         return frame.assign(chosen=frame.index == self.best.c)
 
 

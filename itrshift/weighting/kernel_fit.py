@@ -15,6 +15,8 @@ from itrshift.core.parallel import thread_map
 from itrshift.core.samples import Floats, Mask, Rows
 
 _CHUNK_ROWS = 8192
+# Each task holds its own sums, so their number must not grow with the rows.
+_MOST_TASKS = 16
 # Rows x penalties x centres of this many pairs stay in cache.
 _CHUNK_PAIRS = 128
 # Kernel values below 1e-20 count as 0: narrow kernels then leave almost no work.
@@ -53,18 +55,22 @@ class KernelSums:
     def of(cls, sample: Rows, centres: Floats, widths: Floats) -> Self:
         """Sum over a sample whose weights have mean 1."""
 
-        def sum_over(rows: slice) -> Floats:
-            squares = squared_distances(sample.X[rows], centres)
-            nearest, root = squares.min(axis=1), np.sqrt(sample.weight[rows])
-            sums = np.empty((len(widths), len(centres) + 1, len(centres)))
-            for at, width in enumerate(widths):
-                near = _within_reach(nearest, width)
-                features = _kernel(squares[near], width)
-                features *= root[near, None]
-                sums[at, 0], sums[at, 1:] = root[near] @ features, features.T @ features
+        def sum_over(chunks: list[slice]) -> Floats:
+            sums = np.zeros((len(widths), len(centres) + 1, len(centres)))
+            for rows in chunks:
+                squares = squared_distances(sample.X[rows], centres)
+                nearest, root = squares.min(axis=1), np.sqrt(sample.weight[rows])
+                for at, width in enumerate(widths):
+                    near = _within_reach(nearest, width)
+                    features = _kernel(squares[near], width)
+                    features *= root[near, None]
+                    sums[at, 0] += root[near] @ features
+                    sums[at, 1:] += features.T @ features
             return sums
 
-        total = np.sum(thread_map(sum_over, row_chunks(len(sample))), axis=0)
+        chunks = row_chunks(len(sample))
+        shares = [chunks[at::_MOST_TASKS] for at in range(min(_MOST_TASKS, len(chunks)))]
+        total = sum(thread_map(sum_over, shares), np.zeros(1))
         return cls(total[:, 0], total[:, 1:], len(sample))
 
 

@@ -13,7 +13,7 @@ from itrshift.core.canonical import Canonical, rounded
 from itrshift.core.errors import InputError
 from itrshift.core.parallel import thread_map, threads
 from itrshift.core.samples import Floats, Mask, Rows
-from itrshift.core.seeds import generator
+from itrshift.core.seeds import as_seed, generator
 from itrshift.data.schema import Schema
 from itrshift.data.tables import as_column, as_numbers
 from itrshift.weighting.kernel_fit import KernelFit, row_chunks, squared_distances
@@ -87,7 +87,7 @@ class ULSIF(BaseEstimator):
             self._space = _Space.of(np.vstack([source.X, target.X]), self.standardize)
             source, target = (replace(rows, X=self._space(rows.X)) for rows in (source, target))
 
-            rng = generator(self.random_state, "ulsif")
+            rng = generator(as_seed(self.random_state), "ulsif")
             n_centres = min(self.n_centres, len(target))
             drawn = rng.choice(
                 len(target), n_centres, replace=False, p=target.weight / target.weight.sum()
