@@ -8,15 +8,19 @@ import numpy as np
 from itrshift.contrast.adapters import as_outcome_model
 from itrshift.contrast.dragonnet import Dragonnet
 from itrshift.core.errors import InputError, listing, suggestion
-from itrshift.core.estimate import Estimate
 from itrshift.core.parallel import threads
-from itrshift.core.samples import Mask, Rows, Trial
+from itrshift.core.samples import Mask, Trial
 from itrshift.core.seeds import as_seed, child_seed
 from itrshift.data.labels import label_key
 from itrshift.data.study import Study, build_study
-from itrshift.evaluation.average import AverageEffect, held_out_effect
+from itrshift.evaluation.average import (
+    AverageEffect,
+    effect_of,
+    evidence_of,
+    held_out_evidence,
+    overlap_of,
+)
 from itrshift.evaluation.evidence import Paired
-from itrshift.evaluation.overlap import describe_overlap
 from itrshift.scores.arm_means import fresh
 from itrshift.scores.average import check_settings, overlapping
 from itrshift.scores.models import Models
@@ -80,13 +84,16 @@ def average_effect(
         chosen = as_outcome_model(default if contrast is None else contrast)
         models = Models(study, as_seed(random_state), chosen)
         if method == "targeted":
-            estimate, n_trimmed = _targeted(models, code, trim)
+            network = _targeted_network(models, trim)
+            estimate, n_trimmed = network.average_effects(method)[code - 1], network.n_trimmed_
+            means = network.arm_means(study.source.X)
+            evidence = evidence_of(models, models.density_ratio, means, Paired(means, means))
         else:
             kept = _kept(models, trim)
-            estimate, n_trimmed = held_out_effect(models, method, code, kept), int(np.sum(~kept))
-        ratio = models.density_ratio
-        on_target = models.shift.target_ratio if isinstance(study.target, Rows) else ratio
-        overlap = describe_overlap(models.study, Paired(ratio, on_target), models.chances)
+            evidence = held_out_evidence(models, kept, fluctuate=method == "tmle")
+            estimate = effect_of(evidence, code, kept, plug_in=method == "plug-in")
+            n_trimmed = int(np.sum(~kept))
+        overlap = overlap_of(models, evidence)
     return AverageEffect(
         *estimate,
         method=method,
@@ -131,7 +138,7 @@ def _kept(models: Models, trim: float | None) -> Mask:
     return ~models.chances.clipped if trim is None else overlapping(models.propensity, trim)
 
 
-def _targeted(models: Models, arm: int, trim: float | None) -> tuple[Estimate, int]:
+def _targeted_network(models: Models, trim: float | None) -> Dragonnet:
     if not (isinstance(models.contrast, Dragonnet) and models.contrast.targeted):
         raise InputError(
             "The targeted estimator needs the contrast Dragonnet(targeted=True). "
@@ -149,4 +156,4 @@ def _targeted(models: Models, arm: int, trim: float | None) -> tuple[Estimate, i
     # Rows with an outcome stand in for those like them that have none.
     weighted = replace(source, weight=source.weight / models.chances.response)
     model.fit_trial(weighted.take(~np.isnan(source.y)))
-    return model.average_effects("targeted")[arm - 1], model.n_trimmed_
+    return model

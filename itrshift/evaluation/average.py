@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 
 from itrshift.core.estimate import CONFIDENCE, Estimate
-from itrshift.core.samples import Floats, Mask
+from itrshift.core.samples import Floats, Mask, Rows
 from itrshift.data.labels import Label
 from itrshift.evaluation.evidence import Evidence, Paired
-from itrshift.evaluation.overlap import Overlap
+from itrshift.evaluation.overlap import Overlap, describe_overlap
 from itrshift.scores.average import Path, Predictions, require_every_arm, without_interval
 from itrshift.scores.doubly_robust import doubly_robust_scores
 from itrshift.scores.models import Models
+from itrshift.scores.shift import calibrated
 
 
 @dataclass(frozen=True)
@@ -82,48 +83,63 @@ class AverageEffect:
         return "\n".join(said + self.overlap.sentences())
 
 
-def held_out_effect(models: Models, method: str, arm: int, kept: Mask) -> Estimate:
-    """The plug-in, A-IPTW or TMLE estimate for one arm against control.
+def held_out_evidence(models: Models, kept: Mask, fluctuate: bool) -> Evidence:
+    """The evidence from the contrast model in use.
 
     Args:
-        models: The study, with its contrast model in use.
-        method: The estimator.
-        arm: The arm's code.
+        models: The study and its models.
         kept: The source rows that trimming keeps, (n,). With a target, all of them.
+        fluctuate: Whether to take TMLE's step, which leaves nothing for the residuals to correct.
     """
-    study, fitted = models.study, models.arm_means()
-    source = study.source
+    study, source = models.study, models.study.source
     require_every_arm(source.arm[kept & ~np.isnan(source.y)], source.n_arms)
+    fitted, ratio = models.arm_means(), models.density_ratio
+    if isinstance(study.target, Rows):
+        ratio = calibrated(ratio, models.shift.target_ratio, source, study.target)
     means = fitted.source
     has_all = study.shared == study.schema
     shared = Paired(means if has_all else fitted.given_shared(study.shared_X), fitted.target)
-    if method == "tmle":
-        path, shift = _fluctuation(models, means, kept)
+    if fluctuate:
+        path = Path.of(source.y)
+        shift = _best_shift(path, models, means, source.weight * ratio * kept)
         means = path.moved(means, shift)
         shared = Paired(path.moved(shared.source, shift), path.moved(shared.target, shift))
-    evidence = Evidence(
+    return evidence_of(models, ratio, means, shared)
+
+
+def evidence_of(models: Models, ratio: Floats, means: Floats, shared: Paired) -> Evidence:
+    """Evidence from arm means given all features, (n, K), and given the shared ones."""
+    source = models.study.source
+    return Evidence(
         source=source,
-        target=study.target,
-        ratio=models.density_ratio,
+        target=models.study.target,
+        ratio=ratio / np.average(ratio, weights=source.weight),
         scores=doubly_robust_scores(source, means, models.chances),
         means=shared,
     )
-    member = kept.astype(float)
-    among = Paired(member, member if study.target is None else np.ones(len(shared.target)))
-    if method == "plug-in":
-        effect = shared.target[:, arm] - shared.target[:, 0]
-        return without_interval(np.average(effect, weights=evidence.target_weight * among.target))
+
+
+def effect_of(evidence: Evidence, arm: int, kept: Mask, plug_in: bool) -> Estimate:
+    """One arm against control: the mean of the fitted effects, or that with its correction."""
+    member, means = kept.astype(float), evidence.means.target
+    among = Paired(member, member if evidence.target is None else np.ones(len(means)))
+    if plug_in:
+        weight = evidence.target_weight * among.target
+        return without_interval(np.average(means[:, arm] - means[:, 0], weights=weight))
     return evidence.mean(evidence.everyone(arm) - evidence.everyone(0), among=among)
 
 
-def _fluctuation(models: Models, means: Floats, kept: Mask) -> tuple[Path, Floats]:
-    """TMLE's move of the arm means, after which the weighted residuals have mean zero."""
+def overlap_of(models: Models, evidence: Evidence) -> Overlap:
+    """The diagnostics that go with the evidence."""
+    ratio = models.density_ratio
+    on_target = models.shift.target_ratio if isinstance(evidence.target, Rows) else ratio
+    return describe_overlap(models.study, evidence, Paired(ratio, on_target), models.chances)
+
+
+def _best_shift(path: Path, models: Models, means: Floats, weight: Floats) -> Floats:
     source, chances = models.study.source, models.chances
-    path = Path.of(source.y)
     fit = Predictions.of(source, means, chances.propensity)
     if models.study.target is None:
-        weight = source.weight * kept / chances.response
-        return path, fit.shift(path.best_step(fit, fit.clever, weight))
+        return fit.shift(path.best_step(fit, fit.clever, weight / chances.response))
     # Target rows have no propensity, so H goes into the weights and each arm moves by a constant.
-    weight = source.weight * models.density_ratio * chances.inverse(source)
-    return path, path.best_step(fit, np.eye(source.n_arms)[source.arm], weight)
+    return path.best_step(fit, np.eye(source.n_arms)[source.arm], weight * chances.inverse(source))
