@@ -1,0 +1,1 @@
+"""Plots of an evaluation. Each draws on the axes given, or on a new figure, and returns them."""
