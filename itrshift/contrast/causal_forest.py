@@ -31,9 +31,10 @@ class CausalForest(ContrastModel):
         min_node: The rows that a child needs both in and out of an arm.
         subsample: The share of rows that each tree draws, up to 0.5 and to about 50,000 rows.
         honesty: The share of those that chooses the splits. The rest fills the leaves.
-        mtry: The mean number of features tried at a node; by default sqrt(p) + 20, or all.
-        alpha: The least share of its parent's variation in treatment that a child keeps.
-        penalty: A cost on splits with a small child.
+        mtry: The Poisson mean of the features tried at a node; by default the smaller of
+            sqrt(p) + 20 and 1.25 p.
+        alpha: The least share of its parent's weight that a child keeps.
+        penalty: The chi-squared statistic that a split must exceed.
         tune: Whether to look for better values of the six settings above, by out-of-bag error.
         random_state: The seed.
         n_jobs: The number of threads; by default all.
@@ -53,7 +54,7 @@ class CausalForest(ContrastModel):
         honesty: float = 0.5,
         mtry: int | None = None,
         alpha: float = 0.05,
-        penalty: float = 0.0,
+        penalty: float = 1.5,
         tune: bool = False,
         random_state: int | None = None,
         n_jobs: int | None = None,

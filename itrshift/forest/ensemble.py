@@ -34,7 +34,7 @@ class Settings:
     honesty: float = 0.5
     mtry: int | None = None
     alpha: float = 0.05
-    penalty: float = 0.0
+    penalty: float = 1.5
 
     def __post_init__(self) -> None:
         require_count("min_node", self.min_node)
@@ -58,8 +58,8 @@ def _require(name: str, value: object, holds: Callable[[float], bool], wanted: s
 
 
 def default_mtry(n_features: int) -> int:
-    """The mean number of features to try at a node."""
-    return min(int(np.ceil(np.sqrt(n_features) + 20)), n_features)
+    """The Poisson mean of the features tried at a node. A draw above their number takes all."""
+    return int(np.ceil(min(np.sqrt(n_features) + 20, 1.25 * n_features)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -216,10 +216,10 @@ class Grower:
         choosing = min(max(round(settings.honesty * drawn), 1), drawn - 1)
         binning = self.training.binning
         n_features, n_columns = len(binning.knots), len(binning.features)
-        mtry = min(settings.mtry or default_mtry(n_features), n_features)
+        mtry = settings.mtry or default_mtry(n_features)
         poisson = pdtr(np.arange(n_columns), mtry * n_columns / max(n_features, 1))
         tries = poisson.searchsorted((np.arange(256) + 0.5) / 256).clip(1, n_columns)
-        # The floor keeps rounding in S from passing for a child.
+        # The floor keeps rounding in the weights from passing for a child.
         alpha = max(float(settings.alpha), 1e-5)
         min_node = min(int(settings.min_node), n_rows)
         return Limits(bag, drawn, choosing, tries, min_node, alpha, float(settings.penalty))

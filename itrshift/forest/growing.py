@@ -3,12 +3,12 @@
 A node spreads each candidate column's range over a histogram whose size follows the node's own, so
 the search costs about the same for each row at every depth. A cell holds four sums, which one
 vector addition updates. With a the treatment and b the outcome, both centred in the node, and
-slope t = sum(w a b) / sum(w a^2), they are
+r the residual of b on a, they are
 
-    G = sum w a (b - t a),   S = sum w a^2,   rows with a > 0,   rows with a <= 0.
+    G = sum w a r,   W = sum w,   rows with a > 0,   rows with a <= 0.
 
-A split scores (G_left^2 - penalty) (1 / S_left + 1 / S_right). A regression has a = 1 and t = 0.
-Several treatments are separate channels, whose scores add up.
+A split scores G_left^2 (1 / W_left + 1 / W_right) / mean(a^2), less the penalty times the variance
+of r. A regression has a = 1 and r = b. Several treatments are channels, whose scores add up.
 
 The kernels allocate nothing, so they are compiled without reference counts.
 """
@@ -55,7 +55,7 @@ class Limits(NamedTuple):
         tries: 256 equally likely numbers of columns to try at a node.
         min_node: Rows that a child needs on each side of the mean treatment; in a regression,
             the size at which a node becomes a leaf.
-        alpha: The least share of S in a child.
+        alpha: The least share of the weight in a child.
         penalty: See the module's formula.
     """
 
@@ -113,7 +113,7 @@ def new_scratch(data: Data, n_columns: int, most_rows: int, seed: int) -> Scratc
         spare_rows=np.empty(most_rows, dtype=np.uint32),
         pending=np.empty((most_rows + 1, 5), dtype=np.int64),
         terms=np.empty((channels, most_rows, 4), dtype=np.float32),
-        totals=np.empty((channels, 3), dtype=np.float32),
+        totals=np.empty((channels, 5), dtype=np.float32),
         ranges=np.empty((2, data.codes.shape[1]), dtype=np.uint16),
         lanes=np.empty((n_columns + LANES, 3), dtype=np.int64),
         histogram=_aligned_zeros(MOST_CELLS * LANES * 4),
@@ -201,7 +201,8 @@ def _best_split(
         return -1, 0
     if not _relabel(data.labels, limits, work, start, stop):
         return -1, 0
-    cells = min(4 * int(np.sqrt(stop - start) * 0.75 + 0.5), MOST_CELLS)
+    # Few cuts leave enough of both arms on each side, so a causal node needs a finer grid.
+    cells = min(4 * int(np.sqrt(stop - start) * (1.25 if causal else 0.75) + 0.5), MOST_CELLS)
     lanes = _choose_lanes(data.codes, limits, work, start, stop, cells)
     for lane in range(0, lanes, LANES):
         for channel in range(len(work.totals)):
@@ -239,7 +240,10 @@ def _best_split(
 
 @_inner
 def _relabel(labels: Floats, limits: Limits, work: Scratch, start: int, stop: int) -> bool:
-    """Write each row's four terms, and each channel's totals: S is 0 if it cannot split."""
+    """Write each row's four terms, and each channel's totals. Return whether any can split.
+
+    The totals are W (0 if the channel cannot split), the two counts, W / mean(a^2) and the penalty.
+    """
     causal = labels.shape[1] > 2
     any_open = False
     for channel in range(len(work.totals)):
@@ -256,22 +260,26 @@ def _relabel(labels: Floats, limits: Limits, work: Scratch, start: int, stop: in
         mean_a, mean_b = sum_a / weight, sum_b / weight
         size = sum_aa - sum_a * mean_a if causal else weight
         slope = (sum_ab - sum_a * mean_b) / size if causal else 0.0
-        above, largest = 0, 0.0
+        above, largest, noise = 0, 0.0, 0.0
         for place in range(uint64(start), uint64(stop)):
             row = work.rows[place]
             w, a = labels[row, 0], labels[row, treatment] - mean_a if causal else 1.0
             residual = labels[row, 1] - mean_b - slope * a
             work.terms[channel, place, 0] = w * a * residual
-            work.terms[channel, place, 1] = w * a * a
+            work.terms[channel, place, 1] = w
             work.terms[channel, place, 2] = a > 0
             work.terms[channel, place, 3] = (a <= 0) | (not causal)
             above += a > 0
             largest = max(largest, abs(residual))
+            noise += (w * residual) ** 2
         below = stop - start - above if causal else above
         # Residuals this small are rounding: the outcome has unit scale and float32 precision.
-        is_open = largest > 1e-6 and (not causal or min(above, below) >= 2 * limits.min_node)
-        work.totals[channel, 0] = size if is_open else 0
+        is_open = largest > 1e-6 and size > 0
+        is_open &= not causal or min(above, below) >= 2 * limits.min_node
+        work.totals[channel, 0] = weight if is_open else 0
         work.totals[channel, 1], work.totals[channel, 2] = above, below
+        work.totals[channel, 3] = weight * weight / size
+        work.totals[channel, 4] = limits.penalty * noise / weight
         any_open |= is_open
     return any_open
 
@@ -332,16 +340,17 @@ def _score(work: Scratch, lane: int, cells: int, channel: int, limits: Limits, f
     for at in range(0, 16 * cells, 16):
         running = running + load(work.histogram, at, 16)
         store(work.histogram, at, running)
-    size = filled(work.totals[channel, 0], 16)
+    weight = filled(work.totals[channel, 0], 16)
     above, below = filled(work.totals[channel, 1], 16), filled(work.totals[channel, 2], 16)
-    least_size, least_rows = size * filled(limits.alpha, 16), filled(fewest, 16)
+    factor, penalty = filled(work.totals[channel, 3], 16), filled(work.totals[channel, 4], 16)
+    least_weight, least_rows = weight * filled(limits.alpha, 16), filled(fewest, 16)
     for at in range(0, LANES * cells, 16):
         sums = load(work.histogram, 4 * at, 64)
         store(work.histogram, 4 * at, filled(0, 64))
         gradient, left = every_fourth(sums, 0), every_fourth(sums, 1)
-        right = size - left
-        score = (gradient * gradient - filled(limits.penalty, 16)) * size / (left * right)
-        score = if_less(if_less(left, right, left, right), least_size, zero, score)
+        right = weight - left
+        score = gradient * gradient / (left * right) * factor - penalty
+        score = if_less(if_less(left, right, left, right), least_weight, zero, score)
         for rows, total in ((every_fourth(sums, 2), above), (every_fourth(sums, 3), below)):
             score = if_less(rows, least_rows, zero, if_less(total - least_rows, rows, zero, score))
         score = if_less(zero, score, score, zero)

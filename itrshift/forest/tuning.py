@@ -13,7 +13,7 @@ _TRIED = 50
 _CANDIDATES = 1000
 _MOST_SCORED_ROWS = 20_000
 # How far along each axis of the unit cube the error stays alike, in the order of Settings.
-_LENGTH_SCALES = np.array([0.3, 0.7, 2.0, 0.7, 1.5, 3.0])
+_LENGTH_SCALES = np.array([0.3, 0.7, 2.0, 0.7, 1.5, 1.0])
 _NOISE_RATIOS = np.logspace(-3, 1, 9)
 
 
@@ -50,7 +50,7 @@ def tune_settings(
             honesty=float(0.5 + 0.3 * point[2]),
             mtry=max(int(np.ceil(point[3] * most_tried)), 1),
             alpha=float(point[4] / 4),
-            penalty=float(-np.log1p(-point[5])),
+            penalty=float(5 * point[5]),
         )
 
     def score(settings: Settings, trees: int) -> float:
