@@ -41,8 +41,8 @@ class Design:
     covariate_of: Ints
 
     @classmethod
-    def of(cls, sample: Sample) -> Self:
-        """Fit the map to a sample's rows, unweighted."""
+    def of(cls, sample: Sample, weight: Floats | None = None) -> Self:
+        """Fit the map to a sample's rows. A positive ``weight`` applies to the values' means."""
         canonical = Canonical.of(sample.X)
         covariates = [sample.covariate_of[column] for column in canonical.columns]
         number = {covariate: at for at, covariate in enumerate(dict.fromkeys(covariates))}
@@ -51,7 +51,8 @@ class Design:
             covariate = number[covariates[feature]]
             seen = _tamed(z[~np.isnan(z)].astype(np.float64))
             if (spread := seen.std() * np.sqrt(len(seen) / len(z))) > 0:
-                values.append((feature, seen.mean(), spread, covariate))
+                typical = np.average(seen, weights=None if weight is None else weight[~np.isnan(z)])
+                values.append((feature, typical, spread, covariate))
             if (share := 1 - len(seen) / len(z)) > 0:
                 flags.setdefault(covariate, (feature, share, np.sqrt(share - share**2), covariate))
         reads, mean, sd, owner = np.array([*values, *flags.values()]).reshape(-1, 4).T

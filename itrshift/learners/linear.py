@@ -78,7 +78,8 @@ class LinearRule(BaseEstimator):
         most_rows = int(np.clip(_SEARCHED_CELLS // max(train.X.shape[1], 1), *_SEARCHED_ROWS))
         rows, factor = thin(payoff.share, np.ptp(payoff.reward, axis=0), most_rows, rng)
         searched, share = train.take(rows), payoff.share[rows] * factor
-        design = Design.of(searched)
+        # Weighted, so that a missing value is scored as the target's mean.
+        design = Design.of(searched, share)
         problem = Problem(
             reward=np.ascontiguousarray(payoff.reward[:, rows] * factor),
             share=share / share.sum(),

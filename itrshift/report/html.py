@@ -24,7 +24,7 @@ def rule_html(rule: Rule) -> str:
 
 def filled(template: str, **values: Any) -> str:
     """Fill a template. Every value is escaped, unless it is ``Markup``."""
-    return _environment().get_template(template).render(values)
+    return _environment().get_template(template).render(values).strip()
 
 
 @cache
@@ -33,8 +33,6 @@ def _environment() -> Environment:
         loader=PackageLoader("itrshift.report"),
         autoescape=True,
         undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
     )
     environment.globals.update(tables=tables, condition=condition, only_arm=only_arm)
     environment.filters.update(percent="{:.0%}".format, whole="{:,.0f}".format)

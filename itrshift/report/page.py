@@ -116,7 +116,7 @@ def _fit_to_content(figure: Figure, ax: Axes) -> tuple[float, float]:
     top, bottom = 0.12 + _KEY_LINE * -(-n_keys // 3), _AXIS if ax.get_xlabel() else 0.05
     width, left, inner = _HALF, _TICKS, _HALF_HEIGHT
     if ax.yaxis_inverted():
-        row = _ROW * max(n_keys / 2, 1)
+        row = _ROW * max(0.4 + 0.45 * len(ax.collections) / 2, 1)
         width, left, inner = _WIDE, _NAMES, row * max(len(ax.get_yticks()), 2)
     height = top + inner + bottom
     figure.set_size_inches(width, height)

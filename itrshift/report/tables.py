@@ -47,9 +47,9 @@ def number(value: float, se: float) -> str:
 
 
 def interval(estimate: Estimate, se: float | None = None) -> tuple[str, str]:
-    """An estimate, and its interval."""
+    """An estimate, and its interval if it has one."""
     value, _, low, high = (number(x, estimate.se if se is None else se) for x in estimate)
-    return value, f"{low} to {high}"
+    return value, f"{low} to {high}" if estimate.se else "\N{EN DASH}"
 
 
 def gains(evaluation: Evaluation) -> Table:
@@ -99,8 +99,8 @@ def means(evaluation: Evaluation, most: int) -> Table:
     rows = []
     for name, row in least_balanced(evaluation, most).iterrows():
         values = row[["source", "weighted", "target"]]
-        precision = min(values.abs().max() / 20, np.ptp(values) or np.inf)
-        rows.append((str(name), *(number(value, precision) for value in values)))
+        sd = (row.target - row.source) / row.before if row.before else abs(row.target)
+        rows.append((str(name), *(number(value, sd / 4) for value in values)))
     return Table(("Mean", "Source", "Source, weighted", "Target"), rows)
 
 
@@ -127,14 +127,21 @@ def points_lines(points: Points) -> Iterator[tuple[str | None, list[PointsLine]]
     """The starting points, under no column, and then each column's lines."""
     digits = significant_digits(points)
 
-    def shown(scores: Sequence[float]) -> list[str]:
-        return [_with_minus(f"{score:+.{digits}g}") if score else "0" for score in scores[1:]]
+    amounts = [
+        points.intercept,
+        *(s for t in points.terms for s in (t.if_missing, *t.levels.values())),
+    ]
+    decimals = digits - 1 - int(np.floor(np.log10(np.abs(amounts).max() or 1.0)))
+
+    def shown(scores: Sequence[float], style: str = f".{max(decimals, 0)}f") -> list[str]:
+        texts = [f"{score:+{style}}" for score in scores[1:]]
+        return [_with_minus(text) if float(text) else "0" for text in texts]
 
     yield None, [PointsLine("for everyone", shown(points.intercept))]
     for term in points.terms:
         lines = [PointsLine(f"if {level}", shown(scores)) for level, scores in term.levels.items()]
         if term.slope is not None and any(term.slope):
-            lines.append(PointsLine("times its value", shown(term.slope)))
+            lines.append(PointsLine("per unit", shown(term.slope, f".{digits}g")))
         yield term.column, [*lines, PointsLine("if missing", shown(term.if_missing), True)]
 
 

@@ -271,3 +271,11 @@ def test_a_bad_max_terms_is_refused(most):
 def test_too_many_features_are_refused():
     with pytest.raises(InputError, match="at most 2,000 features"):
         learn(sample(normal(3, 2001), np.ones(3)))
+
+
+def test_a_value_never_missing_in_training_is_scored_as_the_weighted_mean():
+    X = normal(500, 1)
+    train = sample(X, X[:, 0] - 0.2, weight=np.exp(X[:, 0]))
+    at_mean = np.average(X, axis=0, weights=train.weight)
+    missing, typical = learn(train).scores(np.array([[np.nan], at_mean]))
+    assert missing == pytest.approx(typical, abs=1e-5)
