@@ -38,7 +38,7 @@ class Spells(Trial):
         """By step, the weighted sum of values over rows that end, and over rows at risk."""
         weighted = self.weight * values
         ending, leaving = (
-            np.bincount(self.last + 1, mass, self.n_steps + 1)[1:]
+            np.bincount(self.last + 1, mass, self.n_steps + 1)[1:].astype(np.float64)
             for mass in (weighted * self.ended, weighted)
         )
         return ending, np.cumsum(leaving[::-1])[::-1]

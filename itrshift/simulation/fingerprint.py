@@ -61,7 +61,8 @@ def _parts(thing: Any) -> list[Any]:
 
 def _used(function: FunctionType) -> list[Any]:
     """The module-level values that a function names, less the functions of other modules."""
-    names, codes = [], [function.__code__]
+    names: list[str] = []
+    codes = [function.__code__]
     for code in codes:
         names += code.co_names
         codes += [inner for inner in code.co_consts if isinstance(inner, CodeType)]

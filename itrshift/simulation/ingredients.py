@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
-from itrshift.core.samples import Floats
+from itrshift.core.samples import Floats, Mask
 
 Outcome = Callable[[np.random.Generator, Floats, Floats], Floats]
 
@@ -50,7 +50,7 @@ def as_uniform(x: Floats) -> Floats:
 
 def as_chart(x: Floats) -> Floats:
     """Normal columns, shown in turn as an age, a skewed marker, a yes/no, a count and a flag."""
-    kinds: list[Callable[[Floats], Floats]] = [
+    kinds: list[Callable[[Floats], Floats | Mask]] = [
         lambda z: np.round(62 + 11 * z),
         lambda z: 40 * np.exp(0.6 * z),
         lambda z: z > 0.2,
