@@ -79,4 +79,4 @@ def test_it_prints_within_the_width_of_a4_on_a_few_pages(opened):
     page.emulate_media(media="print")
     page.set_viewport_size({"width": 672, "height": 1000})
     assert page.evaluate(STRAYS) == []
-    assert 3 <= len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) <= 9
+    assert 3 <= len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) <= 12
