@@ -16,7 +16,7 @@ PathLike = str | os.PathLike[str]
 def whole_file(path: PathLike, *, inputs: Iterable[PathLike] = ()) -> Iterator[Path]:
     """Yield a draft path to write to. It replaces ``path`` only if the block finishes."""
     check_destination(path, inputs)
-    final = Path(path).resolve()
+    final = _real(path)
     with _scratch(final.parent) as scratch:
         draft = scratch / Path(path).name
         yield draft
@@ -36,9 +36,10 @@ def whole_folder(
             write is removed, so that the results of two runs never mix.
         inputs: Files that must not be replaced. This is checked before the block starts.
     """
-    folder, inputs = Path(folder), list(inputs)
+    inputs = list(inputs)
     for name in names:
-        check_destination(folder / name, inputs)
+        check_destination(Path(folder, name), inputs)
+    folder = _real(folder)
     with _scratch(folder) as scratch:
         new, old = scratch / "new", scratch / "old"
         new.mkdir()
@@ -64,18 +65,23 @@ def whole_folder(
 
 def check_destination(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
     """Refuse a path that is an input under any name, or that cannot be an ordinary file."""
-    path = Path(path)
-    for parent in path.parents:
+    real = _real(path)
+    for parent in real.parents:
         if parent.exists() and not parent.is_dir():
             raise InputError(f"Cannot write {path}: {parent} is not a folder. Choose another name.")
-    if not path.exists():
+    if not real.exists():
         return
-    if not path.is_file():
-        kind = "a folder" if path.is_dir() else "not an ordinary file"
+    if not real.is_file():
+        kind = "a folder" if real.is_dir() else "not an ordinary file"
         raise InputError(f"Cannot write {path}: it is {kind}. Give the name of a file.")
     for source in inputs:
-        if Path(source).exists() and path.samefile(source):
+        if Path(source).exists() and real.samefile(source):
             raise InputError(f"Writing {path} would replace an input file. Choose another name.")
+
+
+def _real(path: PathLike) -> Path:
+    # Path.resolve raises RuntimeError on a loop of links before Python 3.13.
+    return Path(os.path.realpath(path))
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Covariates in the user's terms, and their encoding as a matrix of floats."""
 
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,6 +20,7 @@ from itrshift.data.tables import (
     find_column,
     has_names,
     parse_numbers,
+    row_name,
     value_labels,
 )
 
@@ -27,6 +29,8 @@ MAX_LEVELS = 10_000
 # Rarer levels share the baseline: they could not support an effect of their own.
 MAX_INDICATORS = 60
 _IDENTIFIER_ROWS = 30
+# SQLite, SAS and Stata have no booleans.
+_BOOLEANS = (("0", "false"), ("1", "true"), ("false", "0"), ("true", "1"))
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,7 @@ class Covariate:
                 f"({listing(labels[:3])}, ...), like an identifier or free text. "
                 "Leave it out of the covariates, or group its values."
             )
+        _refuse_near_copies(name, column, codes, labels)
         commonest_first = [str(labels[code]) for code in np.argsort(-counts, kind="stable")]
         keys = {label_key(label) for label in labels}
         coded = tuple((k, v) for k, v in value_labels(column).items() if label_key(v) in keys)
@@ -111,8 +116,9 @@ class Covariate:
     @cached_property
     def aliases(self) -> dict[str, str]:
         """The level that each code stands for, both as keys. A level's own name comes first."""
-        pairs = ((label_key(code), label_key(level)) for code, level in self.codes)
-        return {code: level for code, level in pairs if code not in self._row_of_key}
+        pairs = ((label_key(code), label_key(level)) for code, level in _BOOLEANS + self.codes)
+        known = self._row_of_key
+        return {code: level for code, level in pairs if level in known and code not in known}
 
     def _rows(self, labels: list[Any], column: pd.Series) -> list[int]:
         aliases = self.aliases
@@ -128,6 +134,18 @@ class Covariate:
     def _row_of_key(self) -> dict[str, int]:
         rows = {label_key(level): self.width for level in self.baseline}
         return rows | {label_key(level): j for j, level in enumerate(self.levels)}
+
+
+def _refuse_near_copies(name: str, column: pd.Series, codes: Ints, labels: list[Any]) -> None:
+    """Two levels that differ by a final full stop, or by the width of their letters, are a slip."""
+    first_code: dict[str, int] = {}
+    for code, label in enumerate(labels):
+        bare = unicodedata.normalize("NFKC", label_key(label)).rstrip(".")
+        if (other := first_code.setdefault(bare, code)) != code:
+            raise InputError(
+                f"Column {name!r} has {labels[other]!r} in {row_name(column, codes == other)} and "
+                f"{label!r} in {row_name(column, codes == code)}. Spell them alike, or rename one."
+            )
 
 
 def _meant_as_numbers(counts: Ints, is_number: Mask) -> bool:

@@ -94,7 +94,8 @@ def factorize(column: pd.Series) -> tuple[Ints, list[Any]]:
     if pd.api.types.is_numeric_dtype(column):
         return codes, [plain(value) for value in spellings]
     code_of_key: dict[str, int] = {}
-    labels, recoded = [], []
+    labels: list[Any] = []
+    recoded = []
     for value in spellings:
         key = label_key(value)
         if key not in code_of_key and not is_missing_text(value):

@@ -1,15 +1,17 @@
-"""A policy restated by column and level, which is how it is printed, saved and exported.
+"""A policy restated by column and level, which is how it is applied, printed and saved.
 
 Scores are tuples with one entry for each arm. Control comes first, and its entry is 0.
 """
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from itrshift.core.errors import InputError
+from itrshift.core.samples import Floats, Ints
 from itrshift.data.schema import Schema
 from itrshift.rules.policies import Leaf, LinearPolicy, Split
 
@@ -91,6 +93,30 @@ def policy_of(form: Form, schema: Schema) -> LinearPolicy | Split | Leaf:
     return LinearPolicy(np.array(form.intercept), slope, if_missing)
 
 
+def scores_of(form: Form, schema: Schema, values: Mapping[str, Any], n_rows: int) -> Floats:
+    """Each arm's score, (n, K), from what ``Covariate.read`` gave for each column.
+
+    It has the same bits as ``policy_of(form, schema)`` gives, but a category costs one look-up
+    however many levels it has.
+    """
+    if not isinstance(form, Points):
+        width = next(len(node.arm_scores) for node in nodes(form) if isinstance(node, Leaf))
+        scores = np.empty((n_rows, width))
+        _descend(form, schema, values, np.arange(n_rows), scores)
+        return scores
+    by_arm = np.repeat(np.array(form.intercept)[:, None], n_rows, axis=1)
+    for term in form.terms:
+        x = values[term.column]
+        for arm in range(1, len(by_arm)):
+            if term.slope is not None:
+                by_arm[arm] += np.where(np.isnan(x), term.if_missing[arm], x * term.slope[arm])
+            else:
+                levels = schema[term.column].levels
+                points = [term.levels[v][arm] if v in term.levels else 0.0 for v in levels]
+                by_arm[arm] += np.array([*points, 0.0, term.if_missing[arm]])[x]
+    return by_arm.T
+
+
 def columns_of(form: Form) -> set[str]:
     """The columns that a form reads."""
     if isinstance(form, Points):
@@ -116,6 +142,22 @@ def check_depth(depth: int) -> None:
     """Refuse a branch that is past the limit."""
     if depth > MAX_DEPTH:
         raise InputError(f"The tree is more than {MAX_DEPTH} questions deep. Fit a shallower one.")
+
+
+def _descend(
+    node: Question | Leaf, schema: Schema, values: Mapping[str, Any], rows: Ints, scores: Floats
+) -> None:
+    """Write the scores of some rows."""
+    if isinstance(node, Leaf):
+        scores[rows] = node.arm_scores
+        return
+    x, covariate = values[node.column][rows], schema[node.column]
+    if covariate.is_category:
+        yes = np.array([*(v in node.levels for v in covariate.levels), False, node.if_missing])[x]
+    else:
+        yes = np.where(np.isnan(x), node.if_missing, node.above is not None and x > node.above)
+    _descend(node.yes, schema, values, rows[yes], scores)
+    _descend(node.no, schema, values, rows[~yes], scores)
 
 
 def _against_control(scores: ArrayLike, n_arms: int) -> Scores:

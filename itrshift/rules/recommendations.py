@@ -19,7 +19,8 @@ from itrshift.data.files.reading import open_table
 from itrshift.data.files.table import ReadOptions, Wanted
 from itrshift.data.files.writing import check_format, write_table
 from itrshift.data.labels import Label, label_key
-from itrshift.data.tables import find_place, without_codes
+from itrshift.data.schema import Covariate
+from itrshift.data.tables import find_place, parse_numbers, without_codes
 from itrshift.rules.rule import Rule
 
 _ADDED = ("recommended", "score")
@@ -69,7 +70,8 @@ def write_recommendations(
     wanted = Wanted(rule.columns, rule.schema.positions)
     with open_table(input_path, wanted, options) as table:
         places = {name: find_place(table.header, name, table.name) for name in rule.columns}
-        reader = ColumnReader(table, places, options.decimal, rule.missing_codes, categories)
+        as_text = [name for name in categories if not _has_number_levels(rule.schema[name])]
+        reader = ColumnReader(table, places, options.decimal, rule.missing_codes, as_text)
 
         def answered() -> Iterator[list[pa.Array]]:
             for batch in tracked(table.batches, "Applying the rule", None):
@@ -119,6 +121,12 @@ class _UnseenLevels:
                 f"{listing(self.examples[name])}. It was scored as missing. The rule knows "
                 f"{listing(covariate.levels + covariate.baseline)}."
             )
+
+
+def _has_number_levels(covariate: Covariate) -> bool:
+    """Whether a category is of numbers, such as doses, which a file may write as 0,5 or 0.50."""
+    levels = list(covariate.levels + covariate.baseline)
+    return list(map(label_key, parse_numbers(levels))) == list(map(label_key, levels))
 
 
 def _labels(arms: Sequence[Label]) -> pa.Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,17 @@ from itrshift.data.labels import Label, plain
 from itrshift.data.schema import Schema
 from itrshift.data.tables import find_column, without_codes
 from itrshift.rules import sql, storage, text
-from itrshift.rules.forms import Form, Points, Question, columns_of, form_of, only_arm, policy_of
+from itrshift.rules.forms import (
+    Form,
+    Points,
+    Question,
+    columns_of,
+    form_of,
+    only_arm,
+    policy_of,
+    scores_of,
+)
 from itrshift.rules.policies import Leaf, LinearPolicy, Split
-
-_CHUNK_CELLS = 2**21
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,7 +64,6 @@ class Rule:
     method: str | None = None
     form: Form | None = field(init=False)
     _used: Schema = field(init=False)
-    _used_policy: Policy = field(init=False)
 
     def __post_init__(self) -> None:
         # Text keeps its spaces here: predictions must equal the user's own labels.
@@ -66,11 +73,10 @@ class Rule:
         cost = tuple(float(each) for each in self.cost) or (0.0,) * len(arms)
         if len(cost) != len(arms):
             raise InputError(f"A rule with {len(arms)} arms needs as many costs, not {len(cost)}.")
-        form, used, used_policy = None, self.schema, self.policy
+        form, used = None, self.schema
         if isinstance(self.policy, LinearPolicy | Split | Leaf):
             form = form_of(self.policy, self.schema, len(arms))
             used = self.schema.select(columns_of(form))
-            used_policy = policy_of(form, used)
         settled = {
             "arms": arms,
             "cost": cost,
@@ -79,7 +85,6 @@ class Rule:
             "missing_codes": {k: tuple(map(plain, v)) for k, v in self.missing_codes.items()},
             "form": form,
             "_used": Schema(used.covariates, self.schema.positions or self.schema.names),
-            "_used_policy": used_policy,
         }
         for name, value in settled.items():
             object.__setattr__(self, name, value)
@@ -118,17 +123,15 @@ class Rule:
     def scores(self, X: Any) -> Floats:
         """Each arm's score, (n, K)."""
         frame = self._used.frame(X, "X")
-        cells = []
+        values = {}
         for covariate in self._used.covariates:
             column = find_column(frame, covariate.name, "X")
             codes = self.missing_codes.get(covariate.name, ())
-            cells.append(covariate.read(without_codes(column, codes), "X"))
-        scores = np.empty((len(frame), len(self.arms)))
-        step = _CHUNK_CELLS // max(len(self._used.covariate_of), 16)
-        for start in range(0, len(frame), step):
-            rows = slice(start, start + step)
-            features = self._used.spread([values[rows] for values in cells], len(scores[rows]))
-            scores[rows] = self._used_policy.scores(features)
+            values[covariate.name] = covariate.read(without_codes(column, codes), "X")
+        if self.form is None:
+            return self.policy.scores(self._used.spread(values.values(), len(frame)))
+        with np.errstate(over="ignore", invalid="ignore"):
+            scores = scores_of(self.form, self._used, values, len(frame))
         if (overflowed := ~np.isfinite(scores).all(axis=1)).any():
             row = frame.index[overflowed.argmax()]
             raise InputError(f"Row {row} has a value too large to score. Correct it.")
@@ -136,8 +139,8 @@ class Rule:
 
     def choose(self, features: Floats) -> Ints:
         """Arm codes, (n,), for rows that ``schema`` has already encoded, (n, p)."""
-        used = features[:, self.schema.features_of(self.columns)]
-        return self._used_policy.scores(used).argmax(axis=1)
+        policy = self.policy if self.form is None else policy_of(self.form, self.schema)
+        return policy.scores(features).argmax(axis=1)
 
     def to_json(self) -> str:
         """The text of the file that ``save`` writes."""
@@ -166,6 +169,10 @@ class Rule:
 
     def __repr__(self) -> str:
         return f"<Rule: {self}>"
+
+    def _repr_html_(self) -> str:
+        # By name, because the report is a layer above this one.
+        return str(import_module("itrshift.report").rule_html(self))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Rule):

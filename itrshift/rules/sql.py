@@ -15,8 +15,8 @@ from itrshift.data.tables import parse_numbers
 from itrshift.rules.forms import Form, Points, Question, Term, only_arm
 from itrshift.rules.policies import Leaf
 
-# Both databases refuse an expression nested 1,000 deep, and a + b + c nests.
-_TERMS_IN_A_SUM = 500
+# a + b + c nests. Both databases refuse a depth of 1,000.
+_TERMS_IN_A_SUM = 200
 
 
 def query(
@@ -66,8 +66,10 @@ class _Cell:
         codes = sorted(self.missing_keys)
         numbers = parse_numbers(codes)
         words = {code for code, number in zip(codes, numbers, strict=True) if np.isnan(number)}
-        blank = ", ".join(_quoted(text, "'") for text in sorted(MISSING_TEXT | words))
-        cases = f"WHEN {word} IN ({blank}) THEN NULL WHEN {word} = 'true' THEN 1"
+        # Not IN, because DuckDB plans a join for each long list, and many joins are slow to plan.
+        blanks = _quoted(f"|{'|'.join(sorted(MISSING_TEXT | words))}|", "'")
+        cases = f"WHEN INSTR({blanks}, '|' || {word} || '|') > 0 THEN NULL"
+        cases += f" WHEN {word} = 'true' THEN 1"
         if coded := ", ".join(_double(number) for number in numbers[np.isfinite(numbers)]):
             cases += f" WHEN {value} IN ({coded}) THEN NULL"
         return f"CASE {cases} ELSE {value} END"

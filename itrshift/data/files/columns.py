@@ -29,14 +29,14 @@ class ColumnReader:
         places: Where each column stands in it, by the name that the frame will use.
         decimal: The decimal mark, if the user stated it.
         missing_codes: Further spellings of a missing value, by column.
-        categories: Columns whose text is never taken for numbers.
+        as_text: Columns whose text is never taken for numbers.
     """
 
     table: Table
     places: Mapping[str, int]
     decimal: str | None = None
     missing_codes: Mapping[str, Sequence[object]] = field(default_factory=dict)
-    categories: Collection[str] = ()
+    as_text: Collection[str] = ()
 
     def frame(self, cells: Mapping[int, pa.Array], rows: Ints) -> pd.DataFrame:
         """The frame of some arrays, given by place, and indexed by the file's row numbers."""
@@ -66,7 +66,7 @@ class ColumnReader:
         return cells.to_pandas(date_as_object=False).array
 
     def _from_text(self, name: str, cells: pa.Array, rows: Ints, what: str) -> Any:
-        if name in self.categories:
+        if name in self.as_text:
             spellings, codes = _distinct(cells)
             return pd.Categorical.from_codes(codes, spellings.to_pylist())
         coded = (str(code).strip().lower() for code in self.missing_codes.get(name, ()))

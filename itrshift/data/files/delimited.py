@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-import charset_normalizer
+import chardet
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -29,15 +29,14 @@ from itrshift.data.files.table import (
 
 _BLOCK_BYTES = 2**22
 _SAMPLE_ROWS = 2 * layout.HEADER_WITHIN_ROWS
-# With more to choose from, short Western files are taken for Central European or Chinese ones.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_NAME_THE_ENCODING = "Save it as UTF-8, or name its encoding, as in --encoding cp1251."
+# With more to choose from, short Western files are taken for Central European or Russian ones.
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252"]
 
 
 class _Shape(NamedTuple):
     """How the first rows look with one delimiter."""
 
-    merit: tuple[int, ...]
+    merit: tuple[float, ...]
     delimiter: str
     header: list[str]
     header_row: int
@@ -50,7 +49,9 @@ def open_delimited(path: Path, wanted: Wanted, options: ReadOptions) -> Table:
     with pa.input_stream(path) as stream:
         head = stream.read(_BLOCK_BYTES)
     if len(head) == _BLOCK_BYTES:
-        head = head[: head.rfind(b"\n")]
+        if (end := max(head.rfind(b"\n"), head.rfind(b"\r"))) < 0:
+            raise InputError(f"{path} has no header: its first line is over 4 MB. Give a table.")
+        head = head[:end]
     encoding = options.encoding or _encoding_of(head, path)
     text = head.decode(encoding).removeprefix("\N{BYTE ORDER MARK}")
     if not text.strip():
@@ -64,10 +65,13 @@ def open_delimited(path: Path, wanted: Wanted, options: ReadOptions) -> Table:
 
 
 def _encoding_of(head: bytes, path: Path) -> str:
-    match = charset_normalizer.from_bytes(head, cp_isolation=_ENCODINGS).best()
-    if match is None:
-        raise InputError(f"{path} is not UTF-8, UTF-16 or Windows-1252 text. {_NAME_THE_ENCODING}")
-    return match.encoding
+    name = chardet.detect(head, include_encodings=_ENCODINGS, max_bytes=_BLOCK_BYTES)["encoding"]
+    if name is None:
+        raise InputError(
+            f"{path} is not plain text. Check that its extension names its format. If it is text "
+            "with control characters, add --encoding utf-8."
+        )
+    return "utf-8" if name == "ascii" else name
 
 
 def _shape(text: str, delimiter: str, wanted: Wanted, path: Path) -> _Shape:
@@ -89,7 +93,7 @@ def _shape(text: str, delimiter: str, wanted: Wanted, path: Path) -> _Shape:
     if body and _extent(body[0]) <= named <= len(body[0]):
         # Some programs end the header, or only the rows, with a delimiter.
         header = (header + [""] * len(body[0]))[: len(body[0])]
-    merit = (len(found.found), regular and named > 1, regular, -found.row)
+    merit = (len(found.found), regular and named > 1, fitting / max(len(body), 1), -found.row)
     return _Shape(merit, delimiter, header, found.row + 1, lines[found.row], body)
 
 
@@ -130,7 +134,9 @@ def _batches(path: Path, encoding: str, shape: _Shape, notes: list[str]) -> Iter
             if irregular.refused:
                 raise irregular.refusal() from None
             if "UTF8" in str(error):
-                raise InputError(f"{path} is not all UTF-8. {_NAME_THE_ENCODING}") from None
+                raise InputError(
+                    f"{path} is not all UTF-8. Name its encoding, as in --encoding cp1252."
+                ) from None
             raise
     if irregular.held:
         layout.note_left_out(notes, str(path), list(irregular.held))
@@ -174,9 +180,9 @@ class _IrregularRows:
         """The error for the first one."""
         row, width = next(iter(self.held.items()))
         return InputError(
-            f"Row {row} of {self.path} has {width} cells, but its header (row "
-            f"{self.shape.header_row}) has {len(self.shape.header)}. Look there for a lost cell, "
-            f"an open quote, or a {self.shape.delimiter!r} that needs quotes around its cell."
+            f"Row {row} of {self.path} does not fit its header (row {self.shape.header_row}): "
+            f"the header has {len(self.shape.header)} cells and the row {width}. Look there for a "
+            f"lost cell, an open quote, or a {self.shape.delimiter!r} outside quotes."
         )
 
 

@@ -38,6 +38,9 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Wanted) -> Header:
         return len(found[row]), filled[row] if not found[row] else 2 * filled[row] > fullest
 
     best = max(range(len(rows)), key=merit)
+    if not found[best] and best and _has_number(rows[best]) and not _has_number(rows[best - 1]):
+        # A header with unnamed columns is less full than the rows below it.
+        best -= 2 * filled[best - 1] > fullest
     return Header(best, found[best])
 
 
@@ -103,8 +106,11 @@ def _end_of_data(batch: Batch) -> int:
 
 
 def _is_sparse_text(row: Sequence[str]) -> bool:
-    cells = _filled(row)
-    return 2 * len(cells) < len(row) and not any(_NUMBER.fullmatch(cell) for cell in cells)
+    return 2 * len(_filled(row)) < len(row) and not _has_number(row)
+
+
+def _has_number(row: Sequence[str]) -> bool:
+    return any(map(_NUMBER.fullmatch, _filled(row)))
 
 
 def _has_words_out_of_place(row: Sequence[str], above: Sequence[Sequence[str]]) -> bool:

@@ -89,7 +89,7 @@ def _write_parquet(path: Path, header: Sequence[str], batches: Iterable[list[pa.
 
     records = (pa.RecordBatch.from_arrays(columns, list(header)) for columns in batches)
     first = next(records)
-    # Trying a dictionary on measurements doubles the time and saves nothing.
+    # Scores and measurements seldom repeat enough to pay for a dictionary.
     repetitive = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
     with parquet.ParquetWriter(path, first.schema, use_dictionary=repetitive) as writer:
         for record in chain([first], records):
