@@ -20,6 +20,7 @@ _EXPLORED_ROWS = 2_000
 _STEPS = 30
 _MOST_POLISHED = 12
 # In paired standard errors, per root of the number of parameters that were free to fit them.
+_TO_LEAVE_CONSTANT = 0.9
 _TO_ADD_TERMS = 0.45
 _TO_LEAVE_REGRESSION = 0.6
 _TO_SHARPEN = 0.9
@@ -161,7 +162,9 @@ def _simplest_good_rule(problem: Problem, pool: Iterable[Candidate]) -> Candidat
         # Choosing the added covariates from many is a freedom too.
         choice = 2 * added * np.log((problem.n_covariates - len(holder.terms)) / added)
         freedom = max(_freedom(problem, rule) - _freedom(problem, holder), added)
-        if beats(rule, holder, _TO_ADD_TERMS * np.sqrt(2 * freedom + choice)):
+        # Placing a boundary anywhere gains more by chance than tilting one that is there.
+        bar = _TO_ADD_TERMS if len(holder.terms) else _TO_LEAVE_CONSTANT
+        if beats(rule, holder, bar * np.sqrt(2 * freedom + choice)):
             holder = rule
     return holder
 

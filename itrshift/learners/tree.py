@@ -61,14 +61,16 @@ class TreeRule(BaseEstimator):
         arms = arm_order(rewards.T * weight)
         gains = rewards[:, arms] * weight[:, None]
         values = np.rint(_GRAIN * gains).astype(np.int64)
+        markdown = 0.0
         if budget is not None and budget < 1:
             values[:, 0] = np.ceil(_GRAIN * (train.weight / train.weight.sum()))
+            markdown = scale * rewards.max()
         search, everyone = self._search(train, weight, gains, values), np.arange(len(train))
 
         def policy(node: Node, rows: Ints) -> Split | Leaf:
             if not node.branches:
                 means = np.average(rewards[rows], axis=0, weights=weight[rows])
-                return _leaf(scale * means, int(arms[node.arm]))
+                return _leaf(scale * means, int(arms[node.arm]), markdown)
             left = search.goes_left(node.split, rows)
             branches = policy(node.branches[0], rows[left]), policy(node.branches[1], rows[~left])
             covariate = search.covariates[search.covariate(node.split)]
@@ -131,11 +133,14 @@ def _affordable(
     return found
 
 
-def _leaf(effects: Floats, arm: int) -> Leaf:
-    """Scores are the leaf's mean effects, moved where a budget or a tie chose another arm."""
+def _leaf(effects: Floats, arm: int, markdown: float) -> Leaf:
+    """Scores are the leaf's mean effects, moved where a budget or a tie chose another arm.
+
+    Untreated leaves are all marked down alike, so that they keep their order in the queue.
+    """
     scores = effects.copy()
-    if arm == 0 and (top := scores.max()) > 0:
-        scores[1:] -= 2 * top
+    if arm == 0:
+        scores[1:] -= max(markdown, scores.max())
     elif scores.argmax() != arm:
         scores[arm] = scores.max() + 1e-9 * (np.abs(scores).max() or 1.0)
     return Leaf(tuple(scores.tolist()))

@@ -94,9 +94,9 @@ class TreeSearch:
 
     def _left_sums(self, rows: Ints, starts: Ints) -> Ints:
         sums = np.empty((len(starts) - 1, self.values.shape[1], self.first_split[-1]), np.int64)
-        _fill_left_sums(
-            self.bins, self.first_bin, self.values, rows, starts, self.all_changes, sums
-        )
+        # Gathering first lets the reads overlap, which they cannot between the kernel's writes.
+        bins, values = self.bins.take(rows, axis=0), self.values.take(rows, axis=0)
+        _fill_left_sums(bins, self.first_bin, values, starts, self.all_changes, sums)
         return sums
 
     def _stump(self, left: Ints, total: Ints, limit: int, to_beat: int) -> Node | None:
@@ -138,7 +138,6 @@ def _fill_left_sums(
     bins: Ints,
     first_bin: Ints,
     values: Ints,
-    rows: Ints,
     starts: Ints,
     changes: Changes,
     sums: Ints,
@@ -149,13 +148,12 @@ def _fill_left_sums(
     histogram = np.empty((n_values, first_bin[-1]), np.int64)
     for run in range(len(sums)):
         histogram.fill(0)
-        for at in range(starts[run], starts[run + 1]):
-            row = rows[at]
+        for row in range(starts[run], starts[run + 1]):
             for k in range(n_values):
-                value = values[row, k]
+                value, tally, own = values[row, k], histogram[k], bins[row]
                 if value != 0:
-                    for j in range(bins.shape[1]):
-                        histogram[k, np.uintp(first_bin[j] + bins[row, j])] += value
+                    for j in range(len(own)):
+                        tally[np.uintp(first_bin[j] + own[j])] += value
         for k in range(n_values):
             running = change = 0
             for split in range(len(ends)):

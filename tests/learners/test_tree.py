@@ -208,3 +208,10 @@ def test_too_many_splits_are_refused():
     X = np.random.default_rng(0).normal(size=(1100, 40))
     with pytest.raises(InputError, match="possible splits"):
         learn(sample(X, X[:, 0]), max_cuts=1000)
+
+
+def test_leaves_that_a_budget_leaves_out_keep_their_order():
+    X = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
+    train = sample(X, [9, 2, 1, 8])
+    scores = learn(train, 0.5).scores(X.astype(float))[:, 1]
+    assert scores[0] > scores[3] > 0 > scores[1] > scores[2]

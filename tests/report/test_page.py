@@ -154,3 +154,12 @@ def test_a_notebook_shows_the_verdict_and_styles_nothing_else(plain):
 def test_notebook_output_does_not_load_matplotlib():
     code = "import sys, itrshift.report.html; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_where_everyone_gets_one_arm_people_are_ranked_by_the_fitted_effect(make_trial):
+    trial, model = make_trial(n=150), its.ShiftITR(control="placebo")
+    y = trial.y + 50 * (trial.arm == "drug")
+    result = its.evaluate({"auto": model}, trial.X, y, n_folds=2, **trial.design)
+    text = words(render_report(result, {"auto": model.fit(trial.X, y, **trial.design).rule_}))
+    assert "Give everyone drug" in text
+    assert "Who benefits, by the fitted effect" in text
