@@ -319,7 +319,8 @@ def from_row(row):
 
 
 def replicate(scenario, truth, number, seed):
-    study, learners, fixed = scenario.study(generator(seed)), scenario.learners(), scenario.fixed()
+    study = scenario.study(generator(seed, type(scenario).__name__))
+    learners, fixed = scenario.learners(), scenario.fixed()
     result = its.evaluate({**learners, "fixed rule": fixed}, **study, random_state=seed)
     found = [("fixed rule", result.gain("fixed rule"), truth.gain(fixed))]
     for name in learners:
