@@ -8,26 +8,23 @@ outcomes are not mistaken for evidence.
 """
 
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 from scipy.linalg import helmert
 from scipy.sparse import csr_array
 
-from itrshift.core.folds import assign_folds
 from itrshift.core.parallel import thread_map
 from itrshift.core.samples import Floats, Ints, Trial
 from itrshift.scores.basis import Basis
+from itrshift.scores.folded import N_BUNDLES, Folded, chunks
 from itrshift.scores.links import Link
 from itrshift.scores.shrinkage import Quadratic, Shrinkage
 from itrshift.scores.terms import Terms
 
-_FOLDS = 10
-# Whole clusters are dealt into bundles, whose score totals give the sandwich variance.
-_BUNDLES = 50 * _FOLDS
+N_FOLDS = 10
 _MOST_STEPS = 12
-_PILOT_ROWS = 20_000
-_PILOT_CELLS = 2_000_000
-_CHUNK_CELLS = 2_000_000
+_MOST_HALVINGS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +36,14 @@ class Additive:
         link: From the sum of terms to the mean.
         codes: A 1 and the centred contrasts of each arm, (K, K), arms in columns.
         coefficients: One for each design column.
+        inclusion: Each term's posterior probability.
     """
 
     terms: Terms
     link: Link
     codes: Floats
     coefficients: Floats
+    inclusion: Floats
 
     def __call__(self, Z: Floats) -> Floats:
         """The mean under each arm, (n, K)."""
@@ -53,50 +52,40 @@ class Additive:
         def predict(rows: Ints) -> Floats:
             return self.terms.design(self.terms.basis(Z[rows])).T @ by_arm.astype(np.float32)
 
-        sums = np.vstack(thread_map(predict, _chunks(np.arange(len(Z)), self.terms)))
+        sums = np.vstack(thread_map(predict, chunks(np.arange(len(Z)), self.terms.width)))
         return self.link.mean(sums.astype(np.float64))
 
 
-def fit_additive(
-    trial: Trial, link: Link, rng: np.random.Generator, strata: Ints | None = None
-) -> tuple[Additive, Floats]:
-    """Fit the model. Terms are chosen on a pilot sample, and the last step uses every row.
-
-    Args:
-        trial: Canonical covariates and outcomes, with positive weights of mean 1. It may have one arm.
-        link: The link and its likelihood.
-        rng: Draws the folds and the pilot sample.
-        strata: Classes to spread over the folds and keep in the pilot; the arms by default.
+def fit_additive(data: Folded, link: Link) -> tuple[Additive, Floats]:
+    """Choose terms on the pilot sample, and take the last step on every row.
 
     Returns:
-        The model, and its ten-fold held-out arm means, (n, K).
+        The model, and its held-out arm means, (n, K). Each fold's terms are selected and shrunk
+        anew, from the Hessian of the other folds.
     """
-    strata = trial.arm if strata is None else strata
-    bundle = assign_folds(len(trial), _BUNDLES, rng, groups=trial.groups, balance=strata)
-    trial = replace(trial, groups=bundle)
-    model, dispersion = _fit_pilot(_pilot(trial, strata, rng), link)
-    folds = [np.flatnonzero(bundle % _FOLDS == fold) for fold in range(_FOLDS)]
+    trial, folds = data.trial, data.folds(N_FOLDS)
+    rough, dispersion = _fit_pilot(data.pilot(), link)
+    terms, around = rough.terms, rough.coefficients
 
     def summarise(fold: Ints) -> tuple[Floats, Floats]:
-        totals, hessian = 0, 0
-        for rows in _chunks(fold[trial.weight[fold] > 0], model.terms):
+        totals = np.zeros((N_BUNDLES, len(around)))
+        hessian = np.zeros((len(around), len(around)), dtype=np.float32)
+        for rows in chunks(fold[trial.weight[fold] > 0], terms.width):
             part = trial.take(rows)
-            design = model.terms.design(model.terms.basis(part.X), model.codes[:, part.arm])
-            more = _derivatives(model, design, part)
-            totals, hessian = totals + more[0], hessian + more[1]
-        return np.asarray(totals), np.asarray(hessian)
+            design = terms.design(terms.basis(part.X), rough.codes[:, part.arm])
+            more_totals, more_hessian = _derivatives(rough, design, part)
+            totals += more_totals
+            hessian += more_hessian
+        return totals, hessian
 
     parts = thread_map(summarise, folds)
-    totals, hessian = (sum(part) for part in zip(*parts, strict=True))
-    model_around = model.coefficients
-    whole = Quadratic(model_around, totals.sum(axis=0), hessian)
-    prior = Shrinkage(model.terms, whole, _noise(model.terms, totals, hessian, dispersion))
-    model = replace(model, coefficients=prior.solve(whole, learn=True))
+    totals, hessian = (reduce(np.add, each) for each in zip(*parts, strict=True))
+    whole = Quadratic(around, totals.sum(axis=0), hessian)
+    prior = Shrinkage(terms, whole, _noise(terms, totals, hessian, dispersion))
+    model = replace(rough, coefficients=prior.solve(whole, learn=True), inclusion=prior.inclusion)
     held_out = np.empty((len(trial), trial.n_arms))
     for rows, (own_totals, own_hessian) in zip(folds, parts, strict=True):
-        others = Quadratic(
-            model_around, whole.gradient - own_totals.sum(axis=0), hessian - own_hessian
-        )
+        others = Quadratic(around, whole.gradient - own_totals.sum(axis=0), hessian - own_hessian)
         held_out[rows] = replace(model, coefficients=prior.solve(others))(trial.X[rows])
     return model, held_out
 
@@ -109,33 +98,21 @@ def arm_codes(trial: Trial) -> Floats:
     return np.vstack([np.ones(trial.n_arms), centred]).astype(np.float32)
 
 
-def _pilot(trial: Trial, strata: Ints, rng: np.random.Generator) -> Trial:
-    """A bounded sample that keeps small strata whole, reweighted to stand for all rows."""
-    size = int(np.clip(_PILOT_CELLS // max(trial.X.shape[1], 1), _PILOT_ROWS // 4, _PILOT_ROWS))
-    if np.count_nonzero(trial.weight) <= size:
-        return trial.take(trial.weight > 0)
-    counts = np.bincount(strata, trial.weight)
-    chance = np.minimum(trial.weight * size / len(counts) / np.maximum(counts[strata], 1e-9), 1)
-    drawn = rng.random(len(trial)) < chance
-    weight = trial.weight[drawn] / chance[drawn]
-    return replace(trial.take(drawn), weight=weight / weight.mean())
-
-
 def _fit_pilot(trial: Trial, link: Link) -> tuple[Additive, float]:
     """Alternate screening and Newton steps. Also returns the dispersion."""
     basis = Basis.of(trial.X, n_curves=int(np.clip(1.5 * len(trial) ** 0.25, 3, 14)))
     expanded = basis(trial.X)
     terms = Terms.none(basis, trial.n_arms)
     start = np.r_[link.start(np.average(trial.y, weights=trial.weight)), np.zeros(trial.n_arms - 1)]
-    model = Additive(terms, link, arm_codes(trial), start)
+    model = Additive(terms, link, arm_codes(trial), start, np.zeros(0))
     codes = model.codes[:, trial.arm]
-    sums, keep, freedom = np.full(len(trial), start[0]), np.zeros(0, dtype=bool), 1.0
+    sums, freedom = np.full(len(trial), start[0]), 1.0
     loss = link.deviance(sums, trial)
     for step in range(_MOST_STEPS):
         dispersion = link.dispersion(loss, len(trial) - freedom)
         scores = trial.weight * link.derivatives(sums, trial.y)[0]
         n_kinds = 1 if step < link.steps_with_lines_only else 3
-        terms = model.terms.screened(keep, expanded, scores * codes, n_kinds)
+        terms = model.terms.screened(model.inclusion > 0.2, expanded, scores * codes, n_kinds)
         before = terms.carry(model.coefficients, model.terms)
         model = replace(model, terms=terms, link=link, coefficients=before)
         design = terms.design(expanded, codes)
@@ -143,14 +120,14 @@ def _fit_pilot(trial: Trial, link: Link) -> tuple[Additive, float]:
         likelihood = Quadratic(before, totals.sum(axis=0), hessian)
         prior = Shrinkage(terms, likelihood, _noise(terms, totals, hessian, dispersion))
         after = prior.solve(likelihood, learn=True)
-        for _ in range(8):
+        for _ in range(_MOST_HALVINGS):
             sums = (after.astype(np.float32) @ design).astype(np.float64)
             if link.deviance(sums, trial) <= loss + (freedom + 1) * dispersion:
                 break
             after = (before + after) / 2
         link = link.refitted(sums, trial)
-        model = replace(model, link=link, coefficients=after)
-        keep, freedom = prior.inclusion > 0.2, prior.freedom
+        model = replace(model, link=link, coefficients=after, inclusion=prior.inclusion)
+        freedom = prior.freedom
         earlier, loss = loss, link.deviance(sums, trial)
         if (
             step > link.steps_with_lines_only
@@ -165,7 +142,7 @@ def _derivatives(model: Additive, design: Floats, trial: Trial) -> tuple[Floats,
     sums = (model.coefficients.astype(np.float32) @ design).astype(np.float64)
     score, curvature = model.link.derivatives(sums, trial.y)
     entries = (trial.weight * score).astype(np.float32), (trial.groups, np.arange(len(trial)))
-    totals = csr_array(entries, shape=(_BUNDLES, len(trial))) @ design.T
+    totals = csr_array(entries, shape=(N_BUNDLES, len(trial))) @ design.T
     scaled = design * np.sqrt(trial.weight * curvature).astype(np.float32)
     return totals.astype(np.float64), scaled @ scaled.T
 
@@ -179,8 +156,3 @@ def _noise(terms: Terms, totals: Floats, hessian: Floats, dispersion: float) -> 
     sandwich = np.add.reduceat(len(totals) * totals.var(axis=0), starts)
     ratio = sandwich / (np.add.reduceat(hessian.diagonal(), starts) + 1e-12)
     return np.maximum(ratio, max(np.median(np.r_[ratio, dispersion]), dispersion))
-
-
-def _chunks(rows: Ints, terms: Terms) -> list[Ints]:
-    width = max(terms.bounds[-1], len(terms.basis.order))
-    return np.array_split(rows, 1 + len(rows) * width // _CHUNK_CELLS)

@@ -54,6 +54,11 @@ class Basis:
         values = np.ascontiguousarray(np.hstack(blocks), dtype=np.float32)
         return cls(nodes, values, first, np.array(order))
 
+    @property
+    def lines(self) -> Ints:
+        """The functions that are lines or flags."""
+        return np.flatnonzero(self.order == 0)[1:]
+
     def __call__(self, Z: Floats) -> Floats:
         """Every function at every row: float32, (functions, n)."""
         expanded = np.ones((len(self.order), len(Z)), dtype=np.float32)

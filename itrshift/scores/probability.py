@@ -7,8 +7,8 @@ from scipy.special import xlogy
 
 from itrshift.core.canonical import Canonical, rounded
 from itrshift.core.samples import Floats, Ints, Mask, Trial
-from itrshift.core.seeds import generator
 from itrshift.scores.additive import Additive, fit_additive
+from itrshift.scores.folded import Folded
 from itrshift.scores.links import Logit
 
 # Covariates must improve the held-out log likelihood by this much, or they are ignored.
@@ -69,7 +69,7 @@ def fit_probability(
     one_arm = np.zeros(len(y), dtype=np.intp)
     trial = Trial(X=canonical(X), y=y, arm=one_arm, n_arms=1, weight=weight, groups=groups)
     strata = (y != y[0]).astype(np.intp)
-    model, held_out = fit_additive(trial, Logit(rate), generator(seed, "probability"), strata)
+    model, held_out = fit_additive(Folded.of(trial, strata, seed), Logit(rate))
     chance = _uncertain(held_out[:, 0])
     gain = weight @ (xlogy(y, chance / rate) + xlogy(1 - y, (1 - chance) / (1 - rate)))
     return Probability(chance, rate, (canonical, model)) if gain > _LEAST_GAIN else constant

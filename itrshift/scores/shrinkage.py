@@ -19,7 +19,8 @@ _SCALES = 3.0 * 5.0 ** np.arange(9)
 _DECAYS = (2.0, 6.0)
 _SLAB_PRIOR = np.tile(0.75 ** np.arange(len(_SCALES)), len(_DECAYS))
 _SLAB_PRIOR /= _SLAB_PRIOR.sum()
-_EM_STEPS = 8
+_ROUNDS = 4
+_EM_STEPS = 20
 _MOST_SWEEPS = 60
 
 
@@ -45,14 +46,14 @@ class Shrinkage:
         self.terms, self.noise = terms, noise
         free = terms.n_arms
         self.bounds = terms.bounds - free
-        self.information = _profiled(likelihood, free)[1].diagonal().astype(np.float64)
+        information = _profiled(likelihood, free)[1].diagonal().astype(np.float64)
         order = np.maximum(terms.basis.order[terms.factors[0, free:]], 1)
         variance = np.hstack([np.outer(order**-decay, _SCALES) for decay in _DECAYS])
-        ratio = variance * (np.maximum(self.information, 0) / likelihood.hessian[0, 0])[:, None]
+        ratio = variance * (np.maximum(information, 0) / likelihood.hessian[0, 0])[:, None]
         self.kept_share = ratio / (1 + ratio)
         self.occam = -np.add.reduceat(np.log1p(ratio), self.bounds[:-1]) / 2
-        self.posterior = np.outer(np.full(len(noise), 0.05), _SLAB_PRIOR)
-        self.log_odds = self.occam
+        self.odds = np.outer(np.full(len(noise), 0.1), _SLAB_PRIOR)
+        self.posterior = np.zeros_like(self.odds)
 
     @property
     def inclusion(self) -> Floats:
@@ -74,29 +75,18 @@ class Shrinkage:
         usable = hessian.diagonal() > 1e-5 * likelihood.hessian.diagonal()[free:]
         inverse = usable / np.where(usable, hessian.diagonal(), 1).astype(np.float64)
         posterior = self.posterior if learn else self.posterior.copy()
-        for n_sweeps in [2] * (_EM_STEPS if learn else 0) + [_MOST_SWEEPS]:
-            if learn:
-                self.log_odds = self.occam + self._prior_log_odds()
-            _sweep(
-                hessian, inverse, self.bounds, self.kept_share, self.log_odds, self.noise,
-                n_sweeps, gradient, owned, posterior,
-            )  # fmt: skip
+
+        def sweep(n_sweeps: int) -> None:
+            log_odds = self.occam + np.log(self.odds)
+            prior = self.bounds, self.kept_share, log_odds, self.noise
+            _sweep(hessian, inverse, *prior, n_sweeps, gradient, owned, posterior)
+
+        for _ in range(_ROUNDS if learn else 0):
+            sweep(2)
+            _fit_odds(self.terms.family, *self.terms.kinship(self.inclusion), posterior, self.odds)
+        sweep(_MOST_SWEEPS)
         moved = free_step - free_slope @ (owned - likelihood.around[free:])
         return np.r_[likelihood.around[:free] + moved, owned]
-
-    def _prior_log_odds(self) -> Floats:
-        """One EM step: the log odds of each slab against the spike, (terms, slabs)."""
-        family, inclusion = self.terms.family, self.inclusion
-        twin, one, other = np.r_[inclusion, 0][self.terms.relatives]
-        related = np.maximum(twin, one * other)
-        member = (family == np.arange(6)[:, None]).astype(np.float64)
-        with_kin = (member @ (related * inclusion) + 1) / (member @ related + 3)
-        n_alone = member @ (1 - related) + self.terms.n_untried
-        alone = (member @ ((1 - related) * inclusion) + 0.5) / (n_alone + 3)
-        rate = related * with_kin[family] + (1 - related) * alone[family]
-        slabs = member @ self.posterior + 3 * _SLAB_PRIOR
-        slabs /= slabs.sum(axis=1, keepdims=True)
-        return np.log(rate / (1 - rate))[:, None] + np.log(slabs)[family]
 
 
 def _profiled(likelihood: Quadratic, free: int) -> tuple[Floats, Floats, Floats, Floats]:
@@ -156,3 +146,46 @@ def _sweep(
                         gradient[other] -= step * hessian[c, other]
         if progress < 0.003:
             return
+
+
+@kernel(fastmath=True)
+def _fit_odds(
+    family: Ints, related: Floats, n_untried: Floats, posterior: Floats, odds: Floats
+) -> None:
+    """EM for the prior odds of each slab against the spike. Writes to the last two arguments.
+
+    Args:
+        family: Each term's family.
+        related: The probability that each term has relatives in the model.
+        n_untried: Terms that the screen kept out, without and with relatives; (2, families).
+            They count as absent.
+        posterior: (terms, slabs).
+        odds: The prior odds that gave that posterior, (terms, slabs).
+    """
+    n_terms, n_slabs = odds.shape
+    for _ in range(_EM_STEPS):
+        slabs = np.zeros((n_untried.shape[1], n_slabs))
+        present, tried = np.zeros(n_untried.shape), n_untried.copy()
+        for term in range(n_terms):
+            inclusion = 0.0
+            for slab in range(n_slabs):
+                slabs[family[term], slab] += posterior[term, slab]
+                inclusion += posterior[term, slab]
+            for has_kin, share in enumerate((1 - related[term], related[term])):
+                present[has_kin, family[term]] += share * inclusion
+                tried[has_kin, family[term]] += share
+        for term in range(n_terms):
+            f = family[term]
+            # The added counts are the priors of the mixing weights.
+            alone = (present[0, f] + 0.5) / (tried[0, f] + 3)
+            rate = alone + related[term] * ((present[1, f] + 1) / (tried[1, f] + 3) - alone)
+            each = rate / (1 - rate) / (present[0, f] + present[1, f] + 3)
+            absent, total = 1.0, 0.0
+            for slab in range(n_slabs):
+                absent -= posterior[term, slab]
+                new = each * (slabs[f, slab] + 3 * _SLAB_PRIOR[slab])
+                posterior[term, slab] *= new / odds[term, slab]
+                odds[term, slab] = new
+                total += posterior[term, slab]
+            for slab in range(n_slabs):
+                posterior[term, slab] /= total + max(absent, 0.0)

@@ -57,6 +57,11 @@ class Terms:
         sizes = _n_functions(self.basis)[self.left] * np.where(self.in_effect, self.n_arms - 1, 1)
         return np.cumsum(np.r_[self.n_arms, sizes])
 
+    @property
+    def width(self) -> int:
+        """The most numbers held for one row."""
+        return max(self.bounds[-1], len(self.basis.order))
+
     @cached_property
     def factors(self) -> Ints:
         """For each design column, its two functions and its contrast (0 for none); (3, columns)."""
@@ -68,16 +73,36 @@ class Terms:
         return np.hstack([free, owned])
 
     @cached_property
-    def relatives(self) -> Ints:
+    def _relatives(self) -> Ints:
         """Each term's twin in the baseline and the two lines under it, or -1; (3, terms)."""
         kind = self.family % 3
         line = self.left - (kind == CURVE)
         wanted = [
             np.where(self.in_effect, self._key(self.left, self.right, 0), -1),
             np.where(kind == LINE, -1, self._key(line, 0, self.in_effect)),
-            self._key(np.where(kind == PRODUCT, self.right, line), 0, self.in_effect),
+            self._key(self.right, 0, self.in_effect),
         ]
         return _find(np.array(wanted), self._key(self.left, self.right, self.in_effect))
+
+    def kinship(self, inclusion: Floats) -> tuple[Floats, Floats]:
+        """Who has relatives in the model, given each term's probability of being in it.
+
+        Returns:
+            That probability for each term; and by family, how many of the untried terms are
+            without and with relatives, (2, 6).
+        """
+        twin, one, other = np.r_[inclusion, 0][self._relatives]
+        is_product = self.family % 3 == PRODUCT
+        related = np.maximum(twin, one * np.where(is_product, other, 1))
+        present, squares, tried = (
+            np.bincount(self.family, each, 6).reshape(2, 3)
+            for each in (inclusion, inclusion**2, related)
+        )
+        lines = present[:, LINE]
+        possible = np.column_stack([0 * lines, lines, (lines**2 - squares[:, LINE]) / 2])
+        possible[1] += present[0]
+        untried = np.clip((possible - tried).ravel(), 0, self.n_untried)
+        return related, np.array([self.n_untried - untried, untried])
 
     def design(self, expanded: Floats, codes: Floats | None = None) -> Floats:
         """The design, (columns, n), from the expanded basis and the rows' arm codes, (K, n)."""
@@ -107,7 +132,7 @@ class Terms:
         order = self.basis.order
         scores = (scores / (np.abs(scores).max() or 1)).astype(np.float32)
         single = _chi_squares(scores @ expanded.T, scores**2 @ (expanded**2).T)
-        lines, curves = np.flatnonzero(order == 0)[1:], np.flatnonzero(order == 1)
+        lines, curves = self.basis.lines, np.flatnonzero(order == 1)
         smooth = single / np.sqrt(np.maximum(order, 1))
         by_term = np.add.reduceat(smooth, np.flatnonzero(order <= 1), axis=1)[:, 1:]
         curved = by_term[:, order[order <= 1][1:] == 1]

@@ -1,0 +1,1 @@
+"""The members of the stacked contrast, and how they are blended. Arrays only."""

@@ -1,0 +1,144 @@
+"""The order in which the members are fitted, and the blend that results."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from itrshift.contrast.members.blend import effect_weights, outcome_weights, received
+from itrshift.contrast.members.gaussian_process import fit_gaussian_process
+from itrshift.contrast.members.member import Member, Model, fit_by_arm
+from itrshift.contrast.members.noise import noise_spread, tamed
+from itrshift.contrast.members.outcome import Outcome
+from itrshift.contrast.members.trees import fit_trees
+from itrshift.core.canonical import rounded
+from itrshift.core.estimate import effective_size
+from itrshift.core.samples import Floats, Trial
+from itrshift.scores.additive import Additive, fit_additive
+from itrshift.scores.folded import Folded
+from itrshift.scores.links import FittedLink, Link, Logit
+
+PARTS = ("linked", "by-arm", "gaussian-process", "trees", "noise-weights", "clipping")
+
+# With fewer rows, or fewer in some arm, held-out losses cannot judge a flexible member.
+_FEWEST_ROWS = 50
+_FEWEST_IN_ARM = 20
+# The effective size at which the losses lean halfway toward the target.
+_HALF_FOCUS = 2_000
+
+
+@dataclass(frozen=True, eq=False)
+class Blend:
+    """The arm means ``constants + sum of model(Z) @ mixing``.
+
+    Attributes:
+        parts: Each model in use, and the (K, K) matrix that weighs its baseline and its effects.
+        constants: (K,).
+        weights: By member, its weights in the baseline and in the effects.
+    """
+
+    parts: list[tuple[Model, Floats]]
+    constants: Floats
+    weights: dict[str, tuple[float, float]]
+
+    def __call__(self, Z: Floats) -> Floats:
+        """The mean under each arm, (n, K)."""
+        return self.constants + sum(model(Z) @ mixing for model, mixing in self.parts)
+
+
+def fit_blend(
+    data: Folded, outcome: Outcome, parts: set[str], focus: Floats | None
+) -> tuple[Blend, Floats]:
+    """Fit the members named in ``parts`` and the additive one. Also returns held-out arm means."""
+    trial = data.trial
+    sizes = np.bincount(trial.arm[trial.weight > 0], minlength=trial.n_arms)
+    if sizes.sum() < _FEWEST_ROWS or not (trial.X.size and trial.y.any()):
+        parts = parts & {"linked"} if trial.y.any() else set()
+    if sizes.min() < _FEWEST_IN_ARM:
+        parts = parts - {"by-arm"}
+
+    members = _additive_members(data, outcome, parts)
+    if (calm := _calmed(data, outcome, parts, members)) is not data:
+        # A link has already modelled the noise, and its outcome must stay in range.
+        plain = set() if outcome.is_bounded else parts & {"by-arm"}
+        data, members = calm, members | _additive_members(calm, outcome, plain)
+    if "gaussian-process" in parts:
+        guide = members["additive"].model
+        assert isinstance(guide, Additive)
+        members["gaussian-process"] = fit_gaussian_process(data, guide)
+    return _blended(data, members, "trees" in parts, focus)
+
+
+def _additive_members(data: Folded, outcome: Outcome, parts: set[str]) -> dict[str, Member]:
+    members = {"additive": Member(*fit_additive(data, Link()))}
+    if "linked" in parts and outcome.link is not None:
+        members["linked"] = Member(*fit_additive(data, outcome.link))
+    if "by-arm" in parts:
+        link = outcome.link if outcome.link and outcome.is_bounded else FittedLink()
+        members["by-arm"] = fit_by_arm(data, link)
+    return members
+
+
+def _calmed(data: Folded, outcome: Outcome, parts: set[str], members: dict[str, Member]) -> Folded:
+    """The data with noisy rows weighted down and heavy tails clipped, where either pays."""
+    if isinstance(outcome.link, Logit):
+        return data
+    trial = data.trial
+    residual = trial.y - received(_held_out_blend(members, trial)[1], trial)
+    spread = noise_spread(data, residual) if "noise-weights" in parts else None
+    if spread is not None:
+        weight = trial.weight / spread**2
+        data = data.having(weight=weight / weight[weight > 0].mean())
+    if "clipping" in parts and not outcome.is_bounded:
+        y = tamed(trial, residual, np.ones(len(trial)) if spread is None else spread)
+        data = data if y is None else data.having(y=y)
+    return data
+
+
+def _blended(
+    data: Folded, members: dict[str, Member], with_trees: bool, focus: Floats | None
+) -> tuple[Blend, Floats]:
+    """Fit the trees to what the others leave, and weigh all members."""
+    trial = replace(data.trial, weight=_focused(data.trial.weight, focus))
+    share = np.bincount(trial.arm, data.trial.weight, trial.n_arms) / data.trial.weight.sum()
+    to_baseline = np.outer(share, np.ones(trial.n_arms))
+    smooth_weights, means = _held_out_blend(members, trial)
+    whole = members
+    if with_trees:
+        trees = fit_trees(data.having(y=trial.y - np.sum(trial.propensity * means, axis=1)))
+        members = members | {"trees": trees}
+        whole = members | {"trees": replace(trees, held_out=trees.held_out + means @ to_baseline)}
+    in_baseline, means = _held_out_blend(whole, trial)
+    expected = np.sum(trial.propensity * means, axis=1)
+    in_effects, constants = effect_weights(list(whole.values()), trial, expected)
+
+    # The trees stand on the smooth members' baseline, so their weight there counts for those too.
+    carried = np.r_[in_baseline[-1] * smooth_weights, 0] if with_trees else 0
+    used = [
+        (member, baseline * to_baseline + effects * (np.eye(trial.n_arms) - to_baseline))
+        for member, baseline, effects in zip(
+            members.values(), in_baseline + carried, in_effects, strict=True
+        )
+        if baseline or effects
+    ]
+    pairs = zip(in_baseline.tolist(), in_effects.tolist(), strict=True)
+    blend = Blend(
+        [(member.model, mixing) for member, mixing in used],
+        constants - share @ constants,
+        dict(zip(members, pairs, strict=True)),
+    )
+    return blend, blend.constants + sum(member.held_out @ mixing for member, mixing in used)
+
+
+def _held_out_blend(members: dict[str, Member], trial: Trial) -> tuple[Floats, Floats]:
+    """The weights that best predict the outcome, and the arm means that they give."""
+    weights = outcome_weights(list(members.values()), trial)
+    return weights, np.tensordot(weights, [member.held_out for member in members.values()], 1)
+
+
+def _focused(weight: Floats, focus: Floats | None) -> Floats:
+    """Mix in the target's weights. In a small sample their noise costs more than their aim gains."""
+    if focus is None or not weight @ focus > 0:
+        return weight
+    aimed = rounded(weight * focus / np.average(focus, weights=weight))
+    size = effective_size(aimed)
+    return (size * aimed + _HALF_FOCUS * weight) / (size + _HALF_FOCUS)

@@ -1,0 +1,50 @@
+"""What the stack knows of each member, and the members that are additive models."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from itrshift.core.samples import Floats
+from itrshift.scores.additive import Additive, fit_additive
+from itrshift.scores.folded import Folded
+from itrshift.scores.links import Link
+
+Model = Callable[[Floats], Floats]
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """A fitted member.
+
+    Attributes:
+        model: From canonical covariates to arm means, (n, K).
+        held_out: Arm means at the training rows, each fitted without its fold; (n, K).
+        tuned: How many parameters were nevertheless tuned on all rows, for the whole outcome and
+            for the effects alone. The blend charges for them.
+    """
+
+    model: Model
+    held_out: Floats
+    tuned: tuple[float, float] = (0, 0)
+
+
+@dataclass(frozen=True, eq=False)
+class ByArm:
+    """A separate additive model for each arm."""
+
+    models: tuple[Additive, ...]
+
+    def __call__(self, Z: Floats) -> Floats:
+        return np.hstack([model(Z) for model in self.models])
+
+
+def fit_by_arm(data: Folded, link: Link) -> Member:
+    """Fit each arm alone, for outcomes whose form differs between arms."""
+    trial, fits = data.trial, []
+    for arm in range(trial.n_arms):
+        weight = trial.weight * (trial.arm == arm)
+        own = data.having(weight=weight / weight[weight > 0].mean(), arm=0 * trial.arm, n_arms=1)
+        fits.append(fit_additive(own, link))
+    models, held_out = zip(*fits, strict=True)
+    return Member(ByArm(models), np.hstack(held_out), (2 * trial.n_arms, trial.n_arms))
