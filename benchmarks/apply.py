@@ -7,25 +7,35 @@ Each figure is one fresh process, so it includes starting up. Files already in -
 
 import argparse
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 NUMBERS = ("age", "weight", "spend", "visits")
 ROWS_AT_ONCE = 1_000_000
 
 
-def measure(*arguments: object) -> tuple[float, float]:
-    """The seconds and peak megabytes of a Python process."""
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s | {self.cpu_seconds:.2f} s | {self.megabytes:,.0f} MB"
+
+
+def measure(*arguments: object) -> Cost:
+    """Run Python in a new process."""
     start = time.perf_counter()
     process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"Failed: {arguments}")
-    return time.perf_counter() - start, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+    return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, peak)
 
 
 def make_files(folder: Path, n_rows: int) -> None:
@@ -74,27 +84,20 @@ def make_files(folder: Path, n_rows: int) -> None:
 
 
 def compare(folder: Path, n_rows: int, formats: list[str]) -> None:
-    """Print a row of the table for each format, and one for starting up."""
+    """Print the table: one run for each large file, and the median of three for starting up."""
     apply = ("-m", "itrshift", "apply", folder / "rule.json")
-    print("| File | `itrshift apply` | Peer | Ratio of times |\n|---|---|---|---|")
+    print("| Work | Time | CPU time | Peak memory |\n|---|---|---|---|")
     for kind in formats:
         source, out = folder / f"{n_rows}.{kind}", folder / f"out.{kind}"
-        ours = measure(*apply, source, "--out", out)
+        print(f"| `apply`, {n_rows:,} rows of {kind} | {measure(*apply, source, '--out', out)} |")
         out.unlink()
         copy = f"pandas.read_{kind}({str(source)!r}).to_{kind}({str(out)!r}, index=False)"
-        peer = measure("-c", f"import pandas; {copy}")
+        print(f"| pandas, reading and writing it | {measure('-c', f'import pandas; {copy}')} |")
         out.unlink()
-        print(
-            f"| {kind}, {n_rows:,} rows | {ours[0]:.1f} s, {ours[1]:,.0f} MB "
-            f"| pandas: {peer[0]:.1f} s, {peer[1]:,.0f} MB | {ours[0] / peer[0]:.2f} |"
-        )
     small = (*apply, folder / "small.csv", "--out", folder / "out.csv")
-    pairs = [(measure(*small)[0], measure("-c", "import sklearn.ensemble")[0]) for _ in range(5)]
-    start, imported = map(statistics.median, zip(*pairs, strict=True))
-    print(
-        f"| csv, 1,000 rows | {start:.2f} s | `import sklearn.ensemble`: {imported:.2f} s "
-        f"| {start / imported:.2f} |"
-    )
+    pairs = [(measure(*small), measure("-c", "import sklearn.ensemble")) for _ in range(3)]
+    ours, peer = (sorted(costs)[1] for costs in zip(*pairs, strict=True))
+    print(f"| `apply`, 1,000 rows of csv | {ours} |\n| `import sklearn.ensemble` | {peer} |")
 
 
 def main() -> None:

@@ -153,6 +153,13 @@ def as_held(column: pd.Series, named: object) -> object:
     return named if key in code_of_label else labels.get(key, named)
 
 
+def with_codes(column: pd.Series, values: Sequence[str]) -> list[str]:
+    """Some values, and the codes of those that are value labels, for tables that have no labels."""
+    keys = {label_key(value) for value in values}
+    codes = (code for code, label in value_labels(column).items() if label_key(label) in keys)
+    return list(dict.fromkeys([*values, *codes]))
+
+
 def matches(column: pd.Series, values: Sequence[object]) -> Mask:
     """Which rows hold one of some values, each named by code or by label, in any spelling."""
     named = [as_held(column, value) for value in values]

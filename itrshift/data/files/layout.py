@@ -1,18 +1,20 @@
 """Finding the table among the titles, blank rows, totals and notes that people put around it."""
 
 import re
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
 
+from itrshift.core.samples import Mask
 from itrshift.data.files.table import Batch, Wanted, flags
 from itrshift.data.labels import label_key
 
 HEADER_WITHIN_ROWS = 100
 MOST_NOTES = 20
 
+_TAIL_ROWS = 100
 _PROSE = re.compile(r"[^\W\d]{2}.*\s\S|\s[^\W\d]{2}")
 _NUMBER = re.compile(r"[+-]?[\d.,]*\d")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?")
@@ -48,22 +50,17 @@ def data_rows(
     batches: Iterable[Batch], name: str, notes: list[str]
 ) -> Generator[Batch, None, None]:
     """Batches of text without their blank rows, or the totals and notes at the end."""
-    held = None
-    for batch in map(_without_blank_rows, batches):
-        if held is None:
-            held = batch
-        elif len(batch) <= 5 * MOST_NOTES:
-            # The last batch must hold any notes, and enough of the table to tell them by.
-            held = held.then(batch)
-        else:
-            if len(held):
-                yield held
-            held = batch
-    if held is not None and len(held):
-        end = _end_of_data(held)
-        if end < len(held):
-            note_left_out(notes, name, held.rows[end:].tolist())
-        yield held.keep(np.arange(len(held)) < end)
+    n_rows, first = 0, 0
+    for batch, is_last in _with_a_long_last(map(_without_blank_rows, batches)):
+        if is_last and (end := _end_of_data(batch)) < len(batch):
+            if len(batch.columns) > 1:
+                note_left_out(notes, name, batch.rows[end:].tolist())
+            batch = batch.keep(np.arange(len(batch)) < end)
+        if len(batch):
+            n_rows, first = n_rows + len(batch), first or batch.rows[0]
+            if is_last and (blank := batch.rows[-1] - first + 1 - n_rows):
+                notes.append(f"Left out the blank rows of {name}: {blank:,} within the table.")
+            yield batch
 
 
 def reads_as_a_note(cells: Sequence[str]) -> bool:
@@ -81,17 +78,36 @@ def _filled(cells: Sequence[str]) -> list[str]:
     return [stripped for cell in cells if (stripped := cell.strip())]
 
 
+def _with_a_long_last(batches: Iterable[Batch]) -> Iterator[tuple[Batch, bool]]:
+    """Flag the last batch, and make it hold any notes and enough of the table to tell them by."""
+    held = None
+    for batch in batches:
+        if held is not None and len(batch) > _TAIL_ROWS:
+            yield held, False
+            held = None
+        held = batch if held is None else held.then(batch)
+    if held is not None and len(held):
+        yield held, True
+
+
 def _without_blank_rows(batch: Batch) -> Batch:
+    # With one column, a blank row is how a missing value is written.
+    return batch if len(batch.columns) == 1 else batch.keep(~_blank_rows(batch))
+
+
+def _blank_rows(batch: Batch) -> Mask:
     blank = np.ones(len(batch), dtype=bool)
     for column in batch.columns:
         blank &= flags(pc.equal(pc.utf8_trim_whitespace(column), ""))
         if not blank.any():
             break
-    return batch.keep(~blank)
+    return blank
 
 
 def _end_of_data(batch: Batch) -> int:
-    first = max(len(batch) - 5 * MOST_NOTES, 0)
+    if len(batch.columns) == 1:
+        return int(np.flatnonzero(~_blank_rows(batch)).max(initial=-1)) + 1
+    first = max(len(batch) - _TAIL_ROWS, 0)
     columns = ([cell.strip() for cell in column[first:].to_pylist()] for column in batch.columns)
     rows = list(zip(*columns, strict=True))
     end = len(rows)

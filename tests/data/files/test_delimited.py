@@ -170,7 +170,13 @@ def test_a_last_patient_with_only_a_name_is_kept(read):
 
 def test_what_is_left_out_is_said(read, caplog):
     read(AS_PEOPLE_SAVE_IT["total"])
+    read(AS_PEOPLE_SAVE_IT["blank rows"])
     assert "Left out row 6" in caplog.text
+    assert "3 within the table" in caplog.text
+
+
+def test_with_one_column_a_blank_row_is_a_missing_value(read):
+    np.testing.assert_array_equal(features(read('a\n1\n""\n\n2\n\n')).T, [[1, np.nan, np.nan, 2]])
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 from itrshift.core.errors import InputError
 from itrshift.data.files import ReadOptions, read_table
 from itrshift.data.schema import Covariate, Schema
-from itrshift.data.tables import as_held, matches
+from itrshift.data.tables import as_held, matches, with_codes
 
 SEX = {1: "Male", 2: "Female"}
 
@@ -120,6 +120,7 @@ def test_a_number_with_a_few_labels_stays_a_number(tmp_path, caplog):
     np.testing.assert_array_equal(Schema.infer(frame).encode(frame).T, [[40, 50, 60, np.nan, 99]])
     assert "99 = Refused" in caplog.text
     assert read_table(path, missing_codes={"x": ["refused"]})["x"].count() == 3
+    assert with_codes(frame["x"], ["refused"]) == ["refused", "99"]
 
 
 def test_parquet_types_encode_as_they_do_in_memory(tmp_path):
