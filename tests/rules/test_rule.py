@@ -111,6 +111,11 @@ def test_a_tree_reads_without_forks_that_change_nothing():
     ]
 
 
+def test_a_notebook_shows_the_rule_with_its_labels_as_text():
+    shown = replace(POINTS, arms=("placebo", "<b>drug"))._repr_html_()
+    assert "&lt;b&gt;drug" in shown and "<b>drug" not in shown
+
+
 def test_a_constant_rule_says_so_and_needs_no_column():
     rule = linear(1.0, [0, 0, 0], [0, 0, 0])
     assert str(rule) == "Give everyone 'drug'."

@@ -74,23 +74,23 @@ class ColumnReader:
         blanks = pa.array([*MISSING_TEXT, *coded], cells.type)
         cells = pc.if_else(pc.is_in(pc.utf8_lower(cells), blanks), None, cells)
         mark = self.decimal or self.table.decimal
-        numbers = plain_numbers(cells, mark)
-        if numbers is not None and not _are_identifiers(cells, numbers):
-            return _whole_if_exact(numbers)
+        plain = plain_numbers(cells, mark)
+        if plain is not None and not _are_identifiers(cells, plain):
+            return _whole_if_exact(plain)
         spellings, codes = _distinct(cells)
-        if numbers is None:
-            stated = self.decimal is not None
-            numbers = written_numbers(spellings, codes, rows, mark=mark, stated=stated, what=what)
-            if numbers is not None and not np.isnan(numbers).any():
-                return _whole_if_exact(np.append(numbers, np.nan)[codes])
-        else:
-            numbers = None
         values = np.array([*spellings.to_pylist(), None], dtype=object)
-        if numbers is not None:
-            # Some cells are not numbers. Schema will name them, once it can read the others.
-            marked = flags(pc.match_substring_regex(spellings, r"[^\d.eE+-]|\.\d{3}\b"))
-            respelt = np.flatnonzero(marked & ~np.isnan(numbers))
-            values[respelt] = numbers[respelt]
+        if plain is not None:
+            return values[codes]
+        stated = self.decimal is not None
+        numbers = written_numbers(spellings, codes, rows, mark=mark, stated=stated, what=what)
+        if numbers is None:
+            return values[codes]
+        if not np.isnan(numbers).any():
+            return _whole_if_exact(np.append(numbers, np.nan)[codes])
+        # Some cells are not numbers. Schema will name them, once it can read those with marks.
+        marked = flags(pc.match_substring_regex(spellings, r"[^\d.eE+-]|\.\d{3}\b"))
+        respelt = np.flatnonzero(marked & ~np.isnan(numbers))
+        values[respelt] = numbers[respelt]
         return values[codes]
 
 
