@@ -30,7 +30,7 @@ def within_budget(policy: LinearPolicy, target: Rows, budget: float | None) -> L
         return policy
     threshold = budget_threshold(margin, share, budget, rounding)
     if np.isinf(threshold):
-        return constant_policy(*policy.slope.shape, arm=0)
+        return constant_policy(len(policy.slope), len(policy.intercept), 0)
     intercept = policy.intercept.astype(float)
     intercept[1:] -= threshold
     return replace(policy, intercept=intercept)

@@ -46,7 +46,8 @@ class Design:
         canonical = Canonical.of(sample.X)
         covariates = [sample.covariate_of[column] for column in canonical.columns]
         number = {covariate: at for at, covariate in enumerate(dict.fromkeys(covariates))}
-        values, flags = [], {}
+        values = []
+        flags: dict[int, tuple[int, float, float, int]] = {}
         for feature, z in enumerate(np.ascontiguousarray(canonical(sample.X).T)):
             covariate = number[covariates[feature]]
             seen = _tamed(z[~np.isnan(z)].astype(np.float64))

@@ -160,11 +160,12 @@ def _finished(policy: LinearPolicy, train: Sample, target: Sample, payoff: Payof
     scores[0] += step
     given = np.bincount(best_arm(scores)[0], minlength=len(scores)) > 0
     if given.sum() == 1:
-        return constant_policy(*policy.slope.shape, arm=int(given.argmax()))
-    # Where control is not given, scores are made relative to an arm that is.
+        return constant_policy(len(policy.slope), len(given), int(given.argmax()))
     table = np.vstack([policy.intercept, policy.slope, policy.if_missing])
     table[0, 0] += step
     table = np.where(given, table - table[:, [given.argmax()]], 0.0)
-    table[0] += given if not given[0] else 0
+    if not given[0]:
+        # Scores are now relative to an arm that is given, and control must stay below it.
+        table[0] += given
     table[0, 1:][~given[1:]] = -1
     return LinearPolicy(table[0], *np.split(table[1:], 2))

@@ -103,7 +103,7 @@ def _explore(
     for row in rng.choice(len(problem.share), _STARTS // 2, p=problem.share):
         # Heavy tails give starts that lean on a few covariates. Boundaries pass through a row.
         slopes = rng.normal(size=(n_others, width)) * rng.exponential(size=width)
-        point = np.column_stack([-slopes @ smoothed.columns[:, row], slopes])
+        point: Floats = np.column_stack([-slopes @ smoothed.columns[:, row], slopes])
         points += [point, -point]
     climbed = [smoothed.climb(point, [bandwidth], _STEPS) for point in points[: len(starts)]]
     for number, point in enumerate(points):

@@ -14,6 +14,7 @@ _MODULE_OF = {
     "plot_drivers": "plots.effects",
     "plot_balance": "plots.trust",
     "plot_overlap": "plots.trust",
+    "plot_propensity": "plots.trust",
     "plot_weights": "plots.trust",
 }
 

@@ -35,6 +35,6 @@ def _environment() -> Environment:
         undefined=StrictUndefined,
     )
     environment.globals.update(tables=tables, condition=condition, only_arm=only_arm)
-    environment.filters.update(percent="{:.0%}".format, whole="{:,.0f}".format)
+    environment.filters.update(percent=tables.percent, arm=tables.arm_label, whole="{:,.0f}".format)
     environment.tests.update(points=lambda form: isinstance(form, Points))
     return environment

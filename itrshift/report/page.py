@@ -30,7 +30,7 @@ _LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "numba")
 # In inches. Fixed margins cost no measuring of text, whose font is the browser's anyway.
 _WIDE, _HALF, _HALF_HEIGHT = 8.0, 3.9, 1.8
 _NAMES, _TICKS, _RIGHT, _AXIS, _KEY_LINE, _ROW = 2.5, 0.75, 0.2, 0.5, 0.2, 0.26
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "font.size": 9.5,
     "svg.fonttype": "none",
     **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.color", "ytick.color"], INK),

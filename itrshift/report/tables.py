@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from itrshift.core.estimate import Estimate
+from itrshift.data.labels import Label
 from itrshift.evaluation.result import UNRESTRICTED, Evaluation
 from itrshift.evaluation.verdict import rounded_like
 from itrshift.rules.forms import Form, Points, Question
 from itrshift.rules.policies import Leaf
 from itrshift.rules.rule import Rule
-from itrshift.rules.text import significant_digits
+from itrshift.rules.text import arm_name, significant_digits
 
 
 class Table(NamedTuple):
@@ -37,8 +38,21 @@ def choice_name(evaluation: Evaluation, name: str) -> str:
         return f"Rule ({name})"
     if name == UNRESTRICTED:
         return "Best fitted arm for each"
-    kind, _, arm = name.partition(": ")
-    return f"Everyone: {arm}" if kind == "all" else f"At {name}"
+    kind, _, text = name.partition(": ")
+    arm = next(arm_label(arm) for arm in evaluation.study.arms if str(arm) == text)
+    return f"Everyone: {arm}" if kind == "all" else f"At {kind}: {arm}"
+
+
+def arm_label(arm: Label) -> str:
+    """An arm's label without quotes. A bare number would read as a result."""
+    return arm if isinstance(arm, str) else arm_name(arm)
+
+
+def percent(share: float) -> str:
+    """A whole percentage that says 0% or 100% only if it means it."""
+    if 1e-9 < share < 0.005:
+        return "<1%"
+    return ">99%" if 0.995 <= share < 1 - 1e-9 else f"{share:.0%}"
 
 
 def number(value: float, se: float) -> str:
@@ -59,7 +73,7 @@ def gains(evaluation: Evaluation) -> Table:
     rows = [
         (
             choice_name(evaluation, str(name)),
-            f"{row.share_treated:.0%}",
+            percent(row.share_treated),
             number(row.mean_outcome, se),
             *interval(Estimate(row.gain, row.gain_se, row.gain_low, row.gain_high), se),
         )
@@ -126,12 +140,10 @@ def simplest_form(rule: Rule) -> Form | None:
 def points_lines(points: Points) -> Iterator[tuple[str | None, list[PointsLine]]]:
     """The starting points, under no column, and then each column's lines."""
     digits = significant_digits(points)
-
-    amounts = [
-        points.intercept,
-        *(s for t in points.terms for s in (t.if_missing, *t.levels.values())),
-    ]
-    decimals = digits - 1 - int(np.floor(np.log10(np.abs(amounts).max() or 1.0)))
+    amounts = [[points.intercept], *([t.if_missing, *t.levels.values()] for t in points.terms)]
+    orders = [int(np.floor(np.log10(np.abs(each).max() or 1.0))) for each in amounts]
+    # A small term can be the one that decides, as when it breaks ties under a budget.
+    decimals = digits - 1 - max(orders) + int(np.clip(max(orders) - min(orders) - 1, 0, 2))
 
     def shown(scores: Sequence[float], style: str = f".{max(decimals, 0)}f") -> list[str]:
         texts = [f"{score:+{style}}" for score in scores[1:]]

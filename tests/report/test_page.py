@@ -11,6 +11,7 @@ import pytest
 import itrshift as its
 from itrshift.data.schema import Covariate, Schema
 from itrshift.report import notebook_html, render_report, rule_html
+from itrshift.report.tables import percent
 from itrshift.rules.policies import LinearPolicy
 
 
@@ -163,3 +164,25 @@ def test_where_everyone_gets_one_arm_people_are_ranked_by_the_fitted_effect(make
     text = words(render_report(result, {"auto": model.fit(trial.X, y, **trial.design).rule_}))
     assert "Give everyone drug" in text
     assert "Who benefits, by the fitted effect" in text
+
+
+def test_numbered_arms_are_called_arms(make_trial):
+    trial = make_trial(n=150)
+    design = trial.design | {"treatment": (trial.arm == "drug") * 1}
+    result = its.evaluate(
+        {"few": lambda X: (X["age"] > 70) * 1}, trial.X, trial.y, n_folds=2, **design
+    )
+    assert "Everyone: arm 1" in words(notebook_html(result))
+
+
+def test_a_share_is_not_rounded_to_nobody_or_everybody():
+    assert list(map(percent, [0, 0.002, 0.5, 0.998, 1])) == ["0%", "<1%", "50%", ">99%", "100%"]
+
+
+def test_overlap_between_arms_is_shown_where_the_propensity_was_estimated(make_trial, page):
+    trial = make_trial(n=150)
+    result = its.evaluate(
+        {"all": everyone}, trial.X, trial.y, treatment=trial.arm, control="placebo", n_folds=2
+    )
+    assert "Overlap between the arms" in render_report(result)
+    assert "Overlap between the arms" not in page

@@ -60,7 +60,7 @@ def test_balance_shows_the_features_that_differ_most(awkward):
     assert np.abs(ax.lines[1].get_xdata()).max() == table["before"].abs().max()
 
 
-@pytest.mark.parametrize("name", ["plot_overlap", "plot_weights"])
+@pytest.mark.parametrize("name", ["plot_overlap", "plot_weights", "plot_propensity"])
 def test_histograms_lose_nobody_even_far_outside_their_range(name, unsupported):
     totals = [patch.get_data().values.sum() for patch in drawn(name, unsupported).patches]
     assert totals == pytest.approx([1, 1])

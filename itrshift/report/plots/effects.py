@@ -21,6 +21,7 @@ from itrshift.report.plots.style import (
     require_support,
     shortened,
 )
+from itrshift.report.tables import arm_label
 
 _QUARTERS = {1: "Lowest quarter of scores", 2: "Second", 3: "Third", 4: "Highest quarter of scores"}
 _MOST_GROUPS = 30
@@ -45,7 +46,7 @@ def plot_effects(
     """
     require_support(evaluation)
     table = evaluation.effect_by_score(candidate) if by is None else evaluation.effect_by(by)
-    arms = evaluation.study.arms
+    arms = list(map(arm_label, evaluation.study.arms))
     ax = prepared(ax, f"Gain over {shortened(arms[0], 24)}")
     ax.axvline(0, color=INK, linewidth=0.7)
     entries = []
@@ -64,7 +65,8 @@ def plot_effects(
 def plot_calibration(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     """Observed against fitted effects, in quarters of the fitted effect, with 95% intervals."""
     require_support(evaluation)
-    table, arms = evaluation.effect_by_score(UNRESTRICTED), evaluation.study.arms
+    table = evaluation.effect_by_score(UNRESTRICTED)
+    arms = list(map(arm_label, evaluation.study.arms))
     ax = prepared(ax, "Fitted effect", "Observed effect")
     entries = []
     for code in range(1, len(arms)):
@@ -76,7 +78,7 @@ def plot_calibration(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     low, high = min(ax.get_xlim() + ax.get_ylim()), max(ax.get_xlim() + ax.get_ylim())
     ax.plot([low, high], [low, high], color=GREY, linestyle="--", linewidth=1, zorder=0)
     ax.set(xlim=(low, high), ylim=(low, high))
-    legend(ax, entries)
+    legend(ax, entries, letters=33)
     return ax
 
 

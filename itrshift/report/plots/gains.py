@@ -16,14 +16,14 @@ from itrshift.report.plots.style import (
     require_support,
     shortened,
 )
-from itrshift.report.tables import choice_name
+from itrshift.report.tables import arm_label, choice_name
 
 
 def plot_gains(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     """A forest plot of each candidate's and baseline's gain, with its 95% interval."""
     require_support(evaluation)
     study, table = evaluation.study, evaluation.to_frame()
-    outcome, control = shortened(study.outcome), shortened(study.arms[0], 24)
+    outcome, control = shortened(study.outcome), shortened(arm_label(study.arms[0]), 24)
     ax = prepared(ax, f"Gain in {outcome} over {control} for all")
     colours = [BLUE if name in evaluation.candidates else GREY for name in table.index]
     ax.axvline(0, color=INK, linewidth=0.7)

@@ -75,12 +75,12 @@ def draw_intervals(ax: Axes, table: pd.DataFrame, rows: Any, colour: str | Seque
     return ax.scatter(table["gain"], rows, c=colour, s=34, marker="s", zorder=3)
 
 
-def legend(ax: Axes, entries: Sequence[tuple[Any, object]]) -> None:
-    """A key above the axes, where it can hide nothing."""
+def legend(ax: Axes, entries: Sequence[tuple[Any, object]], letters: int = 54) -> None:
+    """A key above the axes, where it can hide nothing, with room for so many letters a line."""
     columns = min(len(entries), 3)
     key = ax.legend(
         [handle for handle, _ in entries],
-        [shortened(label, 54 // columns) for _, label in entries],
+        [shortened(label, letters // columns) for _, label in entries],
         loc="lower left",
         bbox_to_anchor=(0, 1),
         ncols=columns,

@@ -15,11 +15,12 @@ from itrshift.report.plots.style import (
     GREY,
     INK,
     MOST_ROWS,
+    arm_colour,
     label_rows,
     legend,
     prepared,
 )
-from itrshift.report.tables import least_balanced
+from itrshift.report.tables import arm_label, least_balanced
 
 _WELL_BALANCED = 0.1
 _MOST_SCORED = 10_000
@@ -63,6 +64,25 @@ def plot_weights(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
         ax, [(weight, np.ones(len(weight))), (weight, weight)], [GREY, BLUE]
     )
     legend(ax, [(rows, "Of the rows"), (total, "Of the total weight")])
+    return ax
+
+
+def plot_propensity(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
+    """Each arm's source rows, by their chance of getting an arm other than control."""
+    study, propensity = evaluation.study, evaluation.evidence.propensity
+    assert propensity is not None
+    ax = prepared(ax, "Chance of being treated", "Share of the arm")
+    edges, entries = np.linspace(0, 1, 21), []
+    for code, arm in enumerate(study.arms):
+        weight = study.source.weight * (study.source.arm == code)
+        shares = np.histogram(1 - propensity[:, 0], edges, weights=weight / weight.sum())[0]
+        colour = arm_colour(code) if code else GREY
+        entries.append(
+            (ax.stairs(shares, edges, fill=True, color=colour, alpha=0.55), arm_label(arm))
+        )
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(PercentFormatter(1, decimals=0))
+    legend(ax, entries, letters=33)
     return ax
 
 
