@@ -4,6 +4,7 @@ BLAS always runs on one thread, because its sums change with its thread count. T
 ours: independent tasks whose results are combined in a fixed order.
 """
 
+import operator
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -54,12 +55,14 @@ def threads(n_jobs: int | None = None) -> Iterator[None]:
 def thread_map(
     function: Callable[[Item], Result], items: Iterable[Item], label: str | None = None
 ) -> list[Result]:
-    """Map over threads that share memory, in order. A map inside a task runs serially."""
+    """Map over threads that share memory, in order. Tasks divide the threads among them."""
     tasks = list(items)
     workers = min(thread_count(), len(tasks))
     if workers <= 1:
         return list(tracked(map(function, tasks), label, len(tasks)))
-    pool = ThreadPoolExecutor(workers, initializer=_THREADS.set, initargs=(1,))
+    pool = ThreadPoolExecutor(
+        workers, initializer=_THREADS.set, initargs=(thread_count() // workers,)
+    )
     try:
         return list(tracked(pool.map(function, tasks), label, len(tasks)))
     finally:
@@ -70,26 +73,21 @@ def thread_map(
 def worker_map(
     function: Callable[[Item], Result], items: Iterable[Item], label: str | None = None
 ) -> list[Result]:
-    """Map whole fits, on threads or on the backend chosen with ``joblib.parallel_config``."""
-    from joblib import Parallel, delayed
-
-    tasks = list(items)
-    each = max(thread_count() // max(len(tasks), 1), 1)
-    run = Parallel(
-        n_jobs=-1 if _on_cluster() else thread_count(), prefer="threads", return_as="generator"
-    )
-    results = run(delayed(partial(_with_threads, each, function))(task) for task in tasks)
-    return list(tracked(results, label, len(tasks)))
-
-
-def _on_cluster() -> bool:
+    """Map whole fits: over threads, or over Dask inside ``joblib.parallel_config("dask")``."""
     from joblib.parallel import get_active_backend
 
-    return type(get_active_backend()[0]).__name__ == "DaskDistributedBackend"
+    client = getattr(get_active_backend()[0], "client", None)
+    if client is None:
+        return thread_map(function, items, label)
+    # joblib would scatter the data, and wait for ever if the worker that held it were lost.
+    # Sent as a task, it stays with the scheduler, which can hand it out again.
+    shared = client.submit(partial(partial, _on_worker, function), pure=False)
+    futures = [client.submit(operator.call, shared, item, pure=False) for item in items]
+    return list(tracked((future.result() for future in futures), label, len(futures)))
 
 
-def _with_threads(count: int, function: Callable[[Item], Result], item: Item) -> Result:
-    with threads(count):
+def _on_worker(function: Callable[[Item], Result], item: Item) -> Result:
+    with threads():
         return function(item)
 
 

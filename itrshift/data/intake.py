@@ -51,6 +51,8 @@ class Intake:
     def __init__(self, table: Any, what: str) -> None:
         self.table = table
         self.what = what
+        # Beside a table with no index, the first Series sets the one that the others must have.
+        self._indexed = table
         n_rows = len(as_frame(table, what))
         if n_rows == 0:
             raise InputError(f"There are no rows in {what}.")
@@ -59,7 +61,9 @@ class Intake:
 
     def column(self, values: Any, role: str) -> pd.Series:
         """A column's kept rows."""
-        column = as_column(values, self._name(values, role), self.table, self.counts.given)
+        if isinstance(values, pd.Series) and not isinstance(self._indexed, pd.DataFrame):
+            self._indexed = pd.DataFrame(index=values.index)
+        column = as_column(values, self._name(values, role), self._indexed, self.counts.given)
         return column.iloc[self.kept]
 
     def rows(self, schema: Schema, sample_weight: Any = None, groups: Any = None) -> Rows:

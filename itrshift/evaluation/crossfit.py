@@ -23,6 +23,7 @@ from itrshift.evaluation.result import UNRESTRICTED, Evaluation, checked_using
 from itrshift.rules.rule import Rule
 from itrshift.scores.doubly_robust import Chances, doubly_robust_scores
 from itrshift.scores.models import Models
+from itrshift.scores.shift import calibrated
 
 ByRow = TypeVar("ByRow", Chances, Queue)
 
@@ -87,12 +88,16 @@ def cross_fit(
     means, ratio = joined([f.means for f in folds]), joined([f.ratio for f in folds])
     chances = _joined([fold.chances for fold in folds], source_order)
     full_means = np.concatenate([fold.full_means for fold in folds])[source_order]
+    weights = ratio.source
+    if isinstance(study.target, Rows):
+        weights = calibrated(ratio.source, ratio.target, study.source, study.target)
     evidence = Evidence(
         source=study.source,
         target=study.target,
-        ratio=ratio.source / np.average(ratio.source, weights=study.source.weight),
+        ratio=weights / np.average(weights, weights=study.source.weight),
         scores=doubly_robust_scores(study.source, full_means, chances),
         means=means,
+        propensity=chances.propensity,
         target_scores=models.target_trial_scores(means.target)
         if isinstance(study.target, Trial)
         else None,
@@ -121,7 +126,7 @@ def cross_fit(
         study=study,
         evidence=evidence,
         decisions=decisions,
-        overlap=describe_overlap(study, ratio, chances),
+        overlap=describe_overlap(study, evidence, ratio, chances),
         predictors=predictors,
         using=using,
         n_folds=n_folds,

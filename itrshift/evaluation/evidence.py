@@ -45,6 +45,7 @@ class Evidence:
         scores: G at the source rows, (n, K).
         means: m given the shared features, (n, K) and (m, K).
         target_scores: G from the target's own trial, (m, K), or None.
+        propensity: Each arm's probability at the source rows, (n, K), for diagnostics.
     """
 
     source: Trial
@@ -53,6 +54,7 @@ class Evidence:
     scores: Floats
     means: Paired
     target_scores: Floats | None = None
+    propensity: Floats | None = None
 
     @property
     def source_weight(self) -> Floats:

@@ -118,10 +118,10 @@ class Overlap:
         return said
 
 
-def describe_overlap(study: Study, ratio: Paired, chances: Chances) -> Overlap:
+def describe_overlap(study: Study, evidence: Evidence, ratio: Paired, chances: Chances) -> Overlap:
     """Diagnose a study from its cross-fitted density ratio and propensities."""
     source, target = study.source, study.target
-    weight = ratio.source * source.weight
+    weight = evidence.source_weight
     in_arms = weight * chances.inverse(source)
     outcomes = np.unique(source.y[~np.isnan(source.y)], return_counts=True)[1]
     has_rows = isinstance(target, Rows)

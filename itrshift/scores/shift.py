@@ -10,6 +10,9 @@ from itrshift.core.seeds import generator
 from itrshift.scores.probability import fit_probability
 
 _NEAREST_CERTAINTY = 1e-9
+# Without overlap no tilt balances, and without shift any does. These keep the answer sensible.
+_MOST_TILT = 4.0
+_TILT_RIDGE = 5e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +86,32 @@ class Shift:
         bounded = np.clip(probability, _NEAREST_CERTAINTY, 1 - _NEAREST_CERTAINTY)
         n_target = len(self.model.held_out) - self.n_source
         return bounded / (1 - bounded) * (self.n_source / n_target)
+
+
+def calibrated(source_ratio: Floats, target_ratio: Floats, source: Rows, target: Rows) -> Floats:
+    """Source weights for evaluation, from held-out ratios at both samples' rows.
+
+    First they are truncated at sqrt(n) times their mean (Ionides 2008), which tames a stray
+    prediction and vanishes as n grows. Then they are tilted by exp(t s), with s = w / (1 + w),
+    until the weighted source has the target's mean s. That undoes a classifier that is too timid
+    or too bold.
+    """
+    from scipy.optimize import brentq
+
+    mean = np.average(source_ratio, weights=source.weight)
+    truncated = np.minimum(source_ratio / mean, np.sqrt(len(source)))
+    wanted = np.average(target_ratio / (1 + target_ratio), weights=target.weight)
+    gap = source_ratio / (1 + source_ratio) - wanted
+
+    def imbalance(tilt: float) -> float:
+        weights = source.weight * truncated * np.exp(tilt * gap)
+        return float(np.average(gap, weights=weights)) + _TILT_RIDGE * tilt
+
+    if imbalance(-_MOST_TILT) * imbalance(_MOST_TILT) < 0:
+        tilt = brentq(imbalance, -_MOST_TILT, _MOST_TILT)
+    else:
+        tilt = -np.sign(imbalance(0)) * _MOST_TILT
+    return truncated * np.exp(tilt * gap)
 
 
 def pooled_groups(source: Rows, target: Rows) -> Any:
