@@ -1,7 +1,7 @@
 """Do the intervals cover, and is the verdict honest? Run on the suite's simulated designs.
 
-    python simulations/coverage.py fixed   --replicates 1000 --designs moderate
-    python simulations/coverage.py learned --replicates 100
+    python simulations/intervals.py fixed   --replicates 1000 --designs moderate
+    python simulations/intervals.py learned --replicates 100
 
 "fixed" evaluates one rule, chosen without data. "learned" also cross-fits the default method, and
 compares its interval with the true gain of the fold rules and of the rule returned. Runs resume
@@ -143,7 +143,7 @@ def main():
     parser.add_argument("kind", choices=["fixed", "learned"])
     parser.add_argument("--designs", nargs="+", default=[*EXTRA, *SIMULATED])
     parser.add_argument("--replicates", type=int, default=100)
-    parser.add_argument("--runs", type=Path, default=Path("runs/coverage"))
+    parser.add_argument("--runs", type=Path, default=Path("runs/intervals"))
     parser.add_argument("--jobs", type=int, default=-1)
     parser.add_argument("--report", action="store_true")
     given = parser.parse_args()
