@@ -6,6 +6,7 @@ import sklearn
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.base import clone
+from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
@@ -181,3 +182,14 @@ def test_covariates_that_never_vary_give_the_better_arm_to_all(make_trial):
     y = trial.y + 5 * (trial.arm == "drug")
     model = its.ShiftITR(control="placebo").fit(np.ones((400, 2)), y, treatment=trial.arm)
     assert model.rule_.constant_arm == "drug"
+
+
+@pytest.mark.parametrize("contrast", ["stack", "forest", "dragonnet", LinearRegression()])
+def test_sites_that_treat_more_and_fare_better_do_not_confound_the_effect(contrast):
+    rng = np.random.default_rng(0)
+    site, X = np.repeat(np.arange(30), 50), rng.normal(size=(1500, 2))
+    treated = rng.random(1500) < np.where(site % 2, 0.75, 0.25)
+    y = 2 * (site % 2) + treated * X[:, 0] + rng.normal(size=1500)
+    model = its.ShiftITR(contrast).fit(X, y, treatment=treated, strata=site)
+    assert y[treated].mean() - y[~treated].mean() > 0.8
+    assert np.mean(model.contrast_.arm_means(X) @ [-1, 1]) == pytest.approx(0, abs=0.25)

@@ -109,7 +109,10 @@ def _write(
     evaluation.to_frame().to_csv(folder / "evaluation.csv")
     if (people := data.population) is not None:
         out = folder / "recommendations.csv"
-        write_recommendations(first, people.path, out, rows=people.rows, options=people.options)
+        written = write_recommendations(
+            first, people.path, out, rows=people.rows, options=people.options
+        )
+        data.notes.extend(written.notes)
     if shape.budget:
         evaluation.budget_curve().to_csv(folder / "budget_curve.csv", index=False)
     if len(rules) > 1:

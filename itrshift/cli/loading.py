@@ -12,7 +12,7 @@ from itrshift.cli.values import Condition, column_and_levels, items, number, num
 from itrshift.core.errors import InputError, listing
 from itrshift.data.files import ReadOptions, read_table
 from itrshift.data.labels import label_key
-from itrshift.data.tables import as_held, factorize, parse_numbers
+from itrshift.data.tables import as_held, factorize, parse_numbers, with_codes
 from itrshift.data.target import Target
 
 
@@ -137,6 +137,8 @@ def load(given: StudyOptions, extra: tuple[str, ...] = ()) -> Loaded:
     needed += [*(c.column for c in conditions), columns.propensity(given.propensity)]
     needed += [*columns.codes, *columns.names(given.categorical)]
     whole = columns.read(given.source, given.options, needed, [])
+    # A value label named in the source stands for its code in files that have no labels.
+    columns.codes = {name: with_codes(whole[name], codes) for name, codes in columns.codes.items()}
     for name, levels in ((columns.outcome, columns.yes), (columns.event, columns.event_levels)):
         if levels:
             holding(whole, name, levels, "The levels that count as yes")

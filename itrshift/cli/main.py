@@ -24,6 +24,9 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted.", err=True)
+            ctx.exit(_INTERRUPTED)
         except BrokenPipeError:
             raise
         except (InputError, OSError) as error:
@@ -42,7 +45,7 @@ def main() -> None:
     try:
         cli(prog_name="itrshift")
     except SystemExit as leaving:
-        if isinstance(leaving.__context__, click.Abort):
+        if leaving.code == _INTERRUPTED:
             # Drafts are cleared by now. A normal exit would wait for threads that are mid-fit.
             sys.stdout.flush()
             os._exit(_INTERRUPTED)

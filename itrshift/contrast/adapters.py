@@ -12,6 +12,7 @@ from itrshift.core.errors import InputError, suggestion
 from itrshift.core.protocols import OutcomeModel
 from itrshift.core.samples import Floats, Trial
 from itrshift.scores.arm_means import fresh
+from itrshift.scores.propensity import assigned_by_covariates
 
 NAMED = {"stack": "StackedContrast", "forest": "CausalForest", "dragonnet": "Dragonnet"}
 _BASELINE_TREES = 200
@@ -63,6 +64,7 @@ class Adapted(ContrastModel):
         self.imputer_ = None
         if hasattr(model, "const_marginal_effect") or not _accepts(model.fit, "treatment"):
             self.imputer_ = SimpleImputer(add_indicator=True, keep_empty_features=True).fit(trial.X)
+            trial = assigned_by_covariates(trial, self.random_state)
         X = self._filled(trial.X)
         if hasattr(model, "const_marginal_effect"):
             self.models_ = [self._fit_econml(model, X, trial)]

@@ -102,7 +102,7 @@ class Overlap:
             )
         else:
             said.append(
-                f"The source is the target: the effective sample size is {self.effective_size:,.0f}."
+                f"The source is the target; its effective sample size is {self.effective_size:.0f}."
             )
         if self.unseen_levels:
             names = ", ".join(self.unseen_levels)

@@ -1,4 +1,4 @@
-"""Arm means given fewer covariates, for a target that lacks some."""
+"""Regression of known or fitted values on features, such as arm means on a target's few."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -21,6 +21,7 @@ class Smooth:
     forest: Any
     centre: float
     scale: float
+    out_of_bag: Floats
 
     @classmethod
     def fit(cls, rows: Rows, values: Floats, seed: int, min_node: int = 5) -> Self:
@@ -42,7 +43,8 @@ class Smooth:
             min_node=min_node,
             seed=seed,
         )
-        return cls(canonical, coefficients, forest, centre, scale)
+        out_of_bag = centre + scale * (design @ coefficients + forest.out_of_bag)
+        return cls(canonical, coefficients, forest, centre, scale, out_of_bag)
 
     def predict(self, X: Floats) -> Floats:
         """The regression at new rows, (n,)."""

@@ -1,12 +1,15 @@
-"""The probability of each arm, where it is not known. Clipping has its one home here."""
+"""The probability of each arm given the covariates. Clipping has its one home here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
-from itrshift.core.samples import Floats, Mask, Trial
+from itrshift.core.canonical import rounded
+from itrshift.core.samples import Floats, Mask, Rows, Trial
 from itrshift.scores.probability import fit_probability
+from itrshift.scores.projection import Smooth
 
 FLOOR = 0.01
 
@@ -52,3 +55,21 @@ def estimate_propensity(trial: Trial, seed: int | None = 0) -> Propensity:
     ]
     shares = np.bincount(trial.arm, minlength=trial.n_arms) / len(trial)
     return Propensity(models, np.minimum(FLOOR, shares / 10))
+
+
+def assigned_by_covariates(trial: Trial, seed: int | None) -> Trial:
+    """Reweight a trial so that the arm depends on nothing but the covariates.
+
+    A known propensity e may follow something else, such as the site. A regression of the outcome
+    on covariates and arm would then be confounded. Weights e(x) / e, for any function e(x), undo
+    that; with e(x) the regression of e on the covariates they stay as near 1 as they can.
+    """
+    known = trial.propensity
+    if known is None or not np.ptp(known, axis=0).any():
+        return trial
+    rows = Rows(X=trial.X, weight=trial.weight)
+    log_odds = np.log(known[:, 1:] / known[:, :1])
+    fitted = [Smooth.fit(rows, column, seed or 0).out_of_bag for column in log_odds.T]
+    explained = softmax(np.column_stack([np.zeros(len(trial)), *fitted]), axis=1)
+    correction = (explained / known)[np.arange(len(trial)), trial.arm]
+    return replace(trial, weight=rounded(trial.weight * correction), propensity=explained)

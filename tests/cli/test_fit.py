@@ -71,9 +71,8 @@ def test_levels_make_a_yes_no_outcome_and_blanks_can_mean_no(files):
 
 
 def test_one_file_gives_both_samples_and_a_budgeted_tree(files):
-    done = fit(
-        "--maximize score --where 'site!=west' --target-where site=west --rule tree --budget 20% --by smoker"
-    )
+    rows = "--where 'weight>60' --target-where site=west"
+    done = fit(f"--maximize score {rows} --rule tree --budget 20% --by smoker")
     assert done.exit_code == 0
     assert "to a random 20%" in done.stdout
     assert "Effect by smoker" in done.stdout
@@ -95,7 +94,7 @@ def test_missing_codes_are_missing_at_fit_and_at_apply(files):
 
 
 def test_compare_gives_paired_differences_and_uses_a_target_trial_on_request(files):
-    extra = "--maximize score --where 'site!=west' --target-where site=west"
+    extra = "--maximize score --where 'site!=west' --target-where site=west --covariates age,weight"
     done = fit(
         f"{extra} --methods auto,rct-dr-itr --target-outcomes trial --target-propensity 1/2",
         "compare",
