@@ -118,7 +118,7 @@ def build_study(
         strata=strata,
         event=event,
     )
-    _refuse_copies_of_the_arm(trial, schema)
+    _refuse_copies(trial, schema)
     optional = _named_covariates(adjust, schema)
     if len(optional) == len(schema.names):
         raise InputError("adjust names every covariate, which leaves none for the rule.")
@@ -227,14 +227,18 @@ def _check_outcome_settings(larger_is_better: Any, event: Any, horizon: Any) -> 
         raise InputError(f"horizon is {horizon!r}. Give a positive time, in the outcome's units.")
 
 
-def _refuse_copies_of_the_arm(trial: Trial, schema: Schema) -> None:
-    """With the arm among the covariates, no two arms ever meet at the same covariates."""
-    in_arm = [trial.X[np.flatnonzero(trial.arm == code)[:1000]] for code in range(trial.n_arms)]
-    fixed_by_arm = np.all([np.ptp(X, axis=0) == 0 for X in in_arm], axis=0)
-    copies = fixed_by_arm & (np.ptp([X[0] for X in in_arm], axis=0) > 0)
-    if copies.any():
-        name = schema.names[schema.covariate_of[int(copies.argmax())]]
-        raise InputError(
-            f"Covariate {name!r} is fixed by the arm. Covariates must be known before "
-            "treatment: leave it out."
-        )
+def _refuse_copies(trial: Trial, schema: Schema) -> None:
+    """A whole export passed as X holds the arm and the outcome, and then nothing is estimable."""
+    recorded = np.flatnonzero(~np.isnan(trial.y))
+    same = (trial.X[recorded[:100]] == trial.y[recorded[:100], None]).all(axis=0)
+    same[same] = (trial.X[:, same][recorded] == trial.y[recorded, None]).all(axis=0)
+    in_arm = [trial.X[trial.arm == code] for code in range(trial.n_arms)]
+    fixed = np.all([np.ptp(X, axis=0) == 0 for X in in_arm], axis=0)
+    fixed &= np.ptp([X[0] for X in in_arm], axis=0) > 0
+    for fault, features in (("is the outcome itself", same), ("is fixed by the arm", fixed)):
+        if features.any():
+            name = schema.names[schema.covariate_of[int(features.argmax())]]
+            raise InputError(
+                f"Covariate {name!r} {fault}. Covariates must be known before treatment: "
+                "leave it out."
+            )

@@ -107,6 +107,7 @@ class Evaluation:
             name,
             baselines,
             self.difference,
+            lotteries=[] if budget is None else list(baselines)[1:],
             measure=wording.describe_measure(self.study),
             caveats=wording.caveats(self.study, self.overlap, self.using),
             obstacle=self.obstacle,

@@ -1,7 +1,7 @@
 """The answer in one sentence: use the rule, give everyone one arm, or the data cannot tell."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -36,6 +36,7 @@ def judge(
     baselines: Mapping[str, str],
     difference: Callable[[str, str], Estimate],
     *,
+    lotteries: Sequence[str],
     measure: str,
     caveats: list[str],
     obstacle: str | None,
@@ -49,6 +50,7 @@ def judge(
         candidate: The candidate's name.
         baselines: Each baseline's name and its description, such as "giving everyone aspirin".
         difference: The paired gain of one name over another.
+        lotteries: The baselines that spend a budget at random. The best is always mentioned.
         measure: What a gain is measured in, such as "mean cd4 in the target".
         caveats: Clauses to end the sentence with.
         obstacle: Why there can be no estimate, if so.
@@ -80,6 +82,11 @@ def judge(
         sentence = (
             f"The data cannot tell which choice is best for {measure}: {baselines[best]} is not "
             f"clearly the best option without a rule, and {_shortfall(advantage)}"
+        )
+    if lotteries and best not in lotteries:
+        lottery = min(lotteries, key=lambda name: advantages[name].value)
+        sentence += (
+            f"; the rule's gain over {baselines[lottery]} is {in_words(advantages[lottery])}"
         )
     return Verdict(kind, "; ".join([sentence, *caveats]) + ".", best, advantage)
 

@@ -127,6 +127,7 @@ BAD_INPUT = {
     "wherever it is recorded": lambda t: {"y": np.ones(400)},
     "like an identifier": lambda t: {"X": t.X.assign(id=[f"p{i}" for i in range(400)])},
     "fixed by the arm": lambda t: {"X": t.X.assign(dose=10 * (t.arm == "drug")), "X_target": None},
+    "the outcome itself": lambda t: {"X": t.X.assign(later=t.y), "X_target": None},
     "is negative in row 0": lambda t: {"sample_weight": np.r_[-1, np.ones(399)]},
     "is missing in row 2": lambda t: {"groups": pd.Series(np.arange(400.0)).mask(lambda s: s == 2)},
     "is empty": lambda t: {"X_target": t.target.assign(age=np.nan)},
