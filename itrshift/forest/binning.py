@@ -44,7 +44,7 @@ class Binning:
         canonical = Canonical.of(X)
         columns = canonical(X).T
         return cls(
-            canonical, thread_map(_knots, columns), np.isnan(columns).any(axis=1).nonzero()[0]
+            canonical, thread_map(_knots, columns), np.flatnonzero(np.isnan(columns).any(axis=1))
         )
 
     @property

@@ -108,7 +108,8 @@ class CausalFit:
     def importances(self, n_features: int) -> Floats:
         """Each feature's share of the splits near the roots. All are 0 if no tree split."""
         features = self.training.binning.features
-        return np.bincount(features, self.ensemble.split_shares(len(features)), n_features)
+        shares = self.ensemble.split_shares(len(features))
+        return np.bincount(features, shares, n_features).astype(float)
 
 
 def causal_forest(

@@ -39,8 +39,8 @@ def add_pairs(
     """
     first, second, reached = work[0], work[4], work[1]
     for tree in range(0, len(grove.roots) - 1, 2):
-        for row in range(len(codes)):
-            first[row] = _LEFT_OUT
+        for place in range(len(codes)):
+            first[place] = _LEFT_OUT
         _route(grove, tree, codes, buckets, first, reached, work)
         for place in range(_route(grove, tree + 1, codes, buckets, second, reached, work)):
             row = uint64(reached[place])
@@ -69,9 +69,9 @@ def _route(
     root = grove.roots[tree]
     active, following = work[2], work[3]
     count = 0
-    for row in range(len(codes)):
-        reached[uint64(count)] = active[uint64(count)] = row
-        count += not grove.used[tree, buckets[row]]
+    for place in range(len(codes)):
+        reached[uint64(count)] = active[uint64(count)] = place
+        count += not grove.used[tree, buckets[place]]
     for place in range(count):
         links[uint64(reached[place])] = root
     moving = count if root >= 0 else 0

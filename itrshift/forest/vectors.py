@@ -42,7 +42,7 @@ def load(_: Any, array: Any, start: Any, width: Any) -> Any:
     vector = Vector(array.dtype, width.literal_value)
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, array, *args[:2], vector), align=1)
+        return builder.load(_address(context, builder, array, args, vector), align=1)
 
     return vector(array, types.intp, width), build
 
@@ -52,7 +52,7 @@ def store(_: Any, array: Any, start: Any, vector: Any) -> Any:
     """Write a vector into ``array.ravel()`` from ``start``."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, array, *args[:2], vector), align=1)
+        builder.store(args[2], _address(context, builder, array, args, vector), align=1)
 
     return types.none(array, types.intp, vector), build
 
@@ -93,7 +93,8 @@ def if_less(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
     return then(left, right, then, otherwise), build
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, start: Any, vector: Vector) -> Any:
+def _address(context: Any, builder: Any, kind: Any, args: Any, vector: Vector) -> Any:
+    array, start = args[:2]
     data = context.make_array(kind)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [start]), context.get_value_type(vector).as_pointer())
 

@@ -140,6 +140,7 @@ def test_awkward_covariates_give_the_right_effect(X, tune):
     model = CausalForest(200, tune=tune).fit(X, 3.0 * arm, treatment=arm, propensity=0.5)
     np.testing.assert_allclose(model.predict(X), 3, atol=0.3)
     assert np.isfinite(model.predict_variance()).all()
+    assert len(model.importances_) == X.shape[1]
 
 
 def test_a_constant_outcome_has_no_effect():
