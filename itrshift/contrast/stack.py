@@ -15,7 +15,7 @@ from itrshift.core.parallel import threads
 from itrshift.core.samples import Floats, Trial
 from itrshift.core.seeds import child_seed
 from itrshift.scores.folded import Folded
-from itrshift.scores.propensity import estimate_propensity
+from itrshift.scores.propensity import assigned_by_covariates, estimate_propensity
 
 
 class StackedContrast(ContrastModel):
@@ -27,15 +27,13 @@ class StackedContrast(ContrastModel):
 
     Args:
         without: Parts to leave out, to save time or to see what they add: "linked", "by-arm",
-            "gaussian-process", "trees", "noise-weights" or "clipping".
+            "gaussian-process", "trees", "refitted", "noise-weights" or "clipping".
         random_state: Fixes the folds and the trees.
         n_jobs: Threads; None is all that are available. It never changes a result.
 
     Attributes:
         weights_: By member, its weight in the baseline and its weight in the effects.
     """
-
-    uses_focus = True
 
     def __init__(
         self,
@@ -52,7 +50,7 @@ class StackedContrast(ContrastModel):
         """Fit, and return held-out arm means at the training rows, (n, K)."""
         parts, seed = self._parts(), child_seed(self.random_state, "stack")
         with threads(self.n_jobs):
-            plain = self._plain(trial, seed)
+            plain = self._plain(assigned_by_covariates(trial, seed), seed)
             data = Folded.of(plain, plain.arm, seed)
             self.blend_, held_out = fit_blend(data, self.outcome_, parts, focus)
         self.weights_ = self.blend_.weights

@@ -64,7 +64,7 @@ def fit_additive(data: Folded, link: Link) -> tuple[Additive, Floats]:
         anew, from the Hessian of the other folds.
     """
     trial, folds = data.trial, data.folds(N_FOLDS)
-    rough, dispersion = _fit_pilot(data.pilot(), link)
+    rough, dispersion = _fit_pilot(data.pilot(), data.basis, link)
     terms, around = rough.terms, rough.coefficients
 
     def summarise(fold: Ints) -> tuple[Floats, Floats]:
@@ -98,9 +98,8 @@ def arm_codes(trial: Trial) -> Floats:
     return np.vstack([np.ones(trial.n_arms), centred]).astype(np.float32)
 
 
-def _fit_pilot(trial: Trial, link: Link) -> tuple[Additive, float]:
+def _fit_pilot(trial: Trial, basis: Basis, link: Link) -> tuple[Additive, float]:
     """Alternate screening and Newton steps. Also returns the dispersion."""
-    basis = Basis.of(trial.X, n_curves=int(np.clip(1.5 * len(trial) ** 0.25, 3, 14)))
     expanded = basis(trial.X)
     terms = Terms.none(basis, trial.n_arms)
     start = np.r_[link.start(np.average(trial.y, weights=trial.weight)), np.zeros(trial.n_arms - 1)]

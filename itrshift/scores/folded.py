@@ -8,6 +8,7 @@ import numpy as np
 from itrshift.core.folds import assign_folds
 from itrshift.core.samples import Ints, Trial
 from itrshift.core.seeds import generator
+from itrshift.scores.basis import Basis
 
 N_BUNDLES = 500
 _PILOT_ROWS = (5_000, 20_000)
@@ -24,18 +25,22 @@ class Folded:
             in place of its cluster. It may have just one arm.
         strata: Classes, such as arms, that are spread over the bundles and kept in samples.
         seed: Fixes the samples.
+        basis: The functions of single covariates that the models share.
     """
 
     trial: Trial
     strata: Ints
     seed: int | None
+    basis: Basis
 
     @classmethod
     def of(cls, trial: Trial, strata: Ints, seed: int | None) -> Self:
         """Deal the clusters into bundles."""
         rng = generator(seed, "bundles")
         bundle = assign_folds(len(trial), N_BUNDLES, rng, groups=trial.groups, balance=strata)
-        return cls(replace(trial, groups=bundle), strata, seed)
+        sample = _sample(trial, strata, seed, 0)
+        basis = Basis.of(sample.X, n_curves=int(np.clip(1.5 * len(sample) ** 0.25, 3, 12)))
+        return cls(replace(trial, groups=bundle), strata, seed, basis)
 
     def having(self, **changes: object) -> Self:
         """The same folds, with other outcomes, weights or arms."""
@@ -49,18 +54,21 @@ class Folded:
 
     def pilot(self, purpose: int = 0) -> Trial:
         """The rows that have weight, or a bounded sample of them that keeps small strata whole."""
-        trial = self.trial
-        size = np.clip(_PILOT_CELLS // max(trial.X.shape[1], 1), *_PILOT_ROWS)
-        chance = (trial.weight > 0).astype(np.float64)
-        if chance.sum() > size:
-            totals = np.bincount(self.strata, trial.weight)
-            allowed = size / np.count_nonzero(totals) / np.maximum(totals, 1e-9)
-            chance = np.minimum(trial.weight * allowed[self.strata], 1)
-        drawn = generator(self.seed, "pilot", purpose).random(len(trial)) < chance
-        weight = trial.weight[drawn] / chance[drawn]
-        return replace(trial.take(drawn), weight=weight / weight.mean())
+        return _sample(self.trial, self.strata, self.seed, purpose)
 
 
 def chunks(rows: Ints, width: int) -> list[Ints]:
     """Split rows so that a matrix of this width stays small. There is always one chunk."""
     return np.array_split(rows, 1 + len(rows) * width // _CHUNK_CELLS)
+
+
+def _sample(trial: Trial, strata: Ints, seed: int | None, purpose: int) -> Trial:
+    size = np.clip(_PILOT_CELLS // max(trial.X.shape[1], 1), *_PILOT_ROWS)
+    chance = (trial.weight > 0).astype(np.float64)
+    if chance.sum() > size:
+        totals = np.bincount(strata, trial.weight)
+        allowed = size / np.count_nonzero(totals) / np.maximum(totals, 1e-9)
+        chance = np.minimum(trial.weight * allowed[strata], 1)
+    drawn = generator(seed, "pilot", purpose).random(len(trial)) < chance
+    weight = trial.weight[drawn] / chance[drawn]
+    return replace(trial.take(drawn), weight=weight / weight.mean())

@@ -144,13 +144,21 @@ def test_noise_weights_pay_when_the_noise_is_unequal():
     assert error(weighted, trial, trial.X[:, 0]) < 0.7 * error(raw, trial, trial.X[:, 0])
 
 
+def test_a_strong_baseline_is_borrowed_to_see_a_simple_effect():
+    trial = draw(1500, baseline=lambda X: 4 * np.sin(X[:, 1] * X[:, 2]))
+    model, held_out = fitted(trial)
+    assert model.weights_["refitted"][1] > 0.1
+    assert error(model, trial, trial.X[:, 0]) < 0.2
+    assert np.median(np.abs(model.arm_means(trial.X) - held_out)) < 0.1
+
+
 def test_focus_moves_the_weight_to_the_member_that_suits_the_target():
     def effect(X):
-        return np.where(X[:, 0] > 0, 2 * np.sign(X[:, 1]), 3 * np.sin(2 * X[:, 1] + 2 * X[:, 2]))
+        return np.where(X[:, 0] > 0, np.sign(X[:, 1]), 2 * np.sin(X[:, 1] + X[:, 2] + X[:, 3]))
 
-    trial = draw(6000, 3, effect, noise=0.3)
+    trial = draw(5000, 4, effect, noise=0.3)
     on_steps, on_waves = (fitted(trial, 1.0 * (side * trial.X[:, 0] > 0))[0] for side in (1, -1))
-    assert on_steps.weights_["trees"][1] > on_waves.weights_["trees"][1] + 0.05
+    assert on_steps.weights_["trees"][1] > on_waves.weights_["trees"][1] + 0.1
 
 
 def test_rows_of_no_weight_have_no_say():
@@ -198,6 +206,7 @@ AWKWARD = {
     "one covariate": lambda t: replace(t, X=t.X[:, :1]),
     "none that vary": lambda t: replace(t, X=0 * t.X),
     "copied columns": lambda t: replace(t, X=t.X[:, [0, 0, 0, 3]]),
+    "few distinct rows": lambda t: replace(t, X=np.sign(t.X), y=1.0 * (t.X[:, 0] * t.X[:, 1] > 0)),
     "only flags": lambda t: replace(t, X=np.where(t.X > 0, np.nan, 1.0)),
     "wild value": lambda t: replace(t, X=np.where(t.X.max() == t.X, 1e30, t.X)),
     "constant outcome": lambda t: replace(t, y=0 * t.y + 3),

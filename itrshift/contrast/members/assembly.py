@@ -17,13 +17,14 @@ from itrshift.scores.additive import Additive, fit_additive
 from itrshift.scores.folded import Folded
 from itrshift.scores.links import FittedLink, Link, Logit
 
-PARTS = ("linked", "by-arm", "gaussian-process", "trees", "noise-weights", "clipping")
+PARTS = ("linked", "by-arm", "gaussian-process", "trees", "refitted", "noise-weights", "clipping")
 
 # With fewer rows, or fewer in some arm, held-out losses cannot judge a flexible member.
 _FEWEST_ROWS = 50
 _FEWEST_IN_ARM = 20
 # The effective size at which the losses lean halfway toward the target.
 _HALF_FOCUS = 2_000
+_WORTH_REFITTING = 0.97
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +66,9 @@ def fit_blend(
         guide = members["additive"].model
         assert isinstance(guide, Additive)
         members["gaussian-process"] = fit_gaussian_process(data, guide)
-    return _blended(data, members, "trees" in parts, focus)
+    judged = replace(data.trial, weight=_focused(data.trial.weight, focus))
+    members |= _second_stage(data, members, parts, judged)
+    return _blended(members, judged, _shares(data.trial))
 
 
 def _additive_members(data: Folded, outcome: Outcome, parts: set[str]) -> dict[str, Member]:
@@ -94,39 +97,52 @@ def _calmed(data: Folded, outcome: Outcome, parts: set[str], members: dict[str, 
     return data
 
 
-def _blended(
-    data: Folded, members: dict[str, Member], with_trees: bool, focus: Floats | None
-) -> tuple[Blend, Floats]:
-    """Fit the trees to what the others leave, and weigh all members."""
-    trial = replace(data.trial, weight=_focused(data.trial.weight, focus))
-    share = np.bincount(trial.arm, data.trial.weight, trial.n_arms) / data.trial.weight.sum()
-    to_baseline = np.outer(share, np.ones(trial.n_arms))
-    smooth_weights, means = _held_out_blend(members, trial)
-    whole = members
-    if with_trees:
+def _second_stage(
+    data: Folded, members: dict[str, Member], parts: set[str], judged: Trial
+) -> dict[str, Member]:
+    """Members that borrow the best baseline so far, and so see the effects through less noise."""
+    trial, share, later = data.trial, _shares(data.trial), {}
+    weights, means = _held_out_blend(members, judged)
+    borrowed = dict(zip(members, weights, strict=True))
+    if "trees" in parts:
         trees = fit_trees(data.having(y=trial.y - np.sum(trial.propensity * means, axis=1)))
-        members = members | {"trees": trees}
-        whole = members | {"trees": replace(trees, held_out=trees.held_out + means @ to_baseline)}
-    in_baseline, means = _held_out_blend(whole, trial)
-    expected = np.sum(trial.propensity * means, axis=1)
-    in_effects, constants = effect_weights(list(whole.values()), trial, expected)
+        held_out = trees.held_out + (means @ share)[:, None]
+        later["trees"] = Member(trees.model, held_out, borrowed=borrowed)
+    additive = members["additive"].held_out
+    before, after = (trial.weight @ (trial.y - received(m, trial)) ** 2 for m in (additive, means))
+    if "refitted" in parts and after < _WORTH_REFITTING * before:
+        # Only what it missed is taken off, since its baseline terms guide its prior for effects.
+        missed = (means - additive) @ share
+        model, held_out = fit_additive(data.having(y=trial.y - missed), Link())
+        borrowed = borrowed | {"additive": borrowed["additive"] - 1}
+        later["refitted"] = Member(model, held_out + missed[:, None], borrowed=borrowed)
+    return later
 
-    # The trees stand on the smooth members' baseline, so their weight there counts for those too.
-    carried = np.r_[in_baseline[-1] * smooth_weights, 0] if with_trees else 0
-    used = [
-        (member, baseline * to_baseline + effects * (np.eye(trial.n_arms) - to_baseline))
-        for member, baseline, effects in zip(
-            members.values(), in_baseline + carried, in_effects, strict=True
-        )
-        if baseline or effects
-    ]
-    pairs = zip(in_baseline.tolist(), in_effects.tolist(), strict=True)
-    blend = Blend(
-        [(member.model, mixing) for member, mixing in used],
-        constants - share @ constants,
-        dict(zip(members, pairs, strict=True)),
-    )
-    return blend, blend.constants + sum(member.held_out @ mixing for member, mixing in used)
+
+def _blended(members: dict[str, Member], trial: Trial, share: Floats) -> tuple[Blend, Floats]:
+    """Weigh the members' baselines and their effects."""
+    in_baseline, means = _held_out_blend(members, trial)
+    expected = np.sum(trial.propensity * means, axis=1)
+    in_effects, constants = effect_weights(list(members.values()), trial, expected)
+    constants -= share @ constants
+    to_baseline = np.outer(share, np.ones(len(share)))
+    to_effects = np.eye(len(share)) - to_baseline
+
+    parts, weights, held_out = [], {}, constants
+    for (name, member), baseline, effects in zip(
+        members.items(), in_baseline, in_effects, strict=True
+    ):
+        weights[name] = float(baseline), float(effects)
+        mixing = baseline * to_baseline + effects * to_effects
+        held_out = held_out + member.held_out @ mixing
+        lent = in_baseline @ [other.borrowed.get(name, 0) for other in members.values()]
+        if baseline + lent or effects:
+            parts.append((member.model, mixing + lent * to_baseline))
+    return Blend(parts, constants, weights), held_out
+
+
+def _shares(trial: Trial) -> Floats:
+    return np.bincount(trial.arm, trial.weight, trial.n_arms) / trial.weight.sum()
 
 
 def _held_out_blend(members: dict[str, Member], trial: Trial) -> tuple[Floats, Floats]:
@@ -136,7 +152,7 @@ def _held_out_blend(members: dict[str, Member], trial: Trial) -> tuple[Floats, F
 
 
 def _focused(weight: Floats, focus: Floats | None) -> Floats:
-    """Mix in the target's weights. In a small sample their noise costs more than their aim gains."""
+    """Mix in the target's weights. In a small sample they would add more noise than aim."""
     if focus is None or not weight @ focus > 0:
         return weight
     aimed = rounded(weight * focus / np.average(focus, weights=weight))

@@ -58,7 +58,8 @@ def _posterior_mean(errors: Floats, weight: Floats, tuned: list[float]) -> Float
     products = (errors * weight) @ errors.T
     noise = products.diagonal().min() / weight.sum() + 1e-12
     draws = generator(0, "blend").dirichlet(np.full(len(errors), _CONCENTRATION), _DRAWS)
-    loss = np.sum(draws @ products * draws, axis=1) / noise + draws @ tuned
+    # Each parameter that saw the held-out rows is charged as in AIC.
+    loss = np.sum(draws @ products * draws, axis=1) / noise + 2 * draws @ tuned
     mean = np.average(draws, axis=0, weights=np.exp((loss.min() - loss) / 2))
     mean[mean < _NEGLIGIBLE] = 0
     return mean / mean.sum()

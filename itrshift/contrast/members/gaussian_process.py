@@ -10,7 +10,13 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.optimize import minimize
 
-from itrshift.contrast.members.kernels import Kernel, design, evidence, prior_precision
+from itrshift.contrast.members.kernels import (
+    Kernel,
+    design,
+    evidence,
+    posterior_precision,
+    prior_precision,
+)
 from itrshift.contrast.members.member import Member
 from itrshift.core.parallel import thread_map
 from itrshift.core.samples import Floats, Ints, Trial
@@ -72,7 +78,7 @@ def fit_gaussian_process(data: Folded, guide: Additive) -> Member:
         data: The rows.
         guide: An additive fit, which shortlists the inputs and gives their first relevances.
     """
-    basis, codes, trial, pilot = guide.terms.basis, guide.codes, data.trial, data.pilot()
+    basis, codes, trial, pilot = data.basis, guide.codes, data.trial, data.pilot()
     inputs = _inputs(basis, pilot.X)
     kernels = _covering(_first_kernels(guide), inputs, _TUNING_POINTS, trial.n_arms)
     kernels = _tuned(kernels, inputs, codes[:, pilot.arm], pilot)
@@ -91,17 +97,18 @@ def fit_gaussian_process(data: Folded, guide: Additive) -> Member:
         return products
 
     def solved(products: Floats) -> GaussianProcess:
-        factor = cho_factor(products[:, :-1] + prior, check_finite=False)
+        factor = cho_factor(posterior_precision(products[:, :-1], prior))
         return replace(model, coefficients=cho_solve(factor, products[:, -1]))
 
     folds = data.folds(N_FOLDS)
-    parts = thread_map(moments, folds)
-    whole = np.sum(parts, axis=0)
+    parts = np.array(thread_map(moments, folds))
     held_out = np.empty((len(trial), trial.n_arms))
-    for rows, part in zip(folds, parts, strict=True):
-        held_out[rows] = solved(whole - part)(trial.X[rows])
+    for fold, rows in enumerate(folds):
+        # Summed afresh, since the whole less this part can lose a weak feature to rounding.
+        others = np.sum(parts, axis=0, where=(np.arange(len(folds)) != fold)[:, None, None])
+        held_out[rows] = solved(others)(trial.X[rows])
     n_tuned = [2 + np.sum(kernel.relevance > 2 * _SLIGHT) for kernel in (baseline, effect)]
-    return Member(solved(whole), held_out, (sum(n_tuned), n_tuned[1]))
+    return Member(solved(parts.sum(axis=0)), held_out, (sum(n_tuned), n_tuned[1]))
 
 
 def _inputs(basis: Basis, Z: Floats) -> Floats:

@@ -9,6 +9,7 @@ from scipy.linalg import block_diag, lapack
 from itrshift.core.samples import Floats, Ints
 
 _JITTER = 1e-6
+_ROUNDING = 1e-11
 _FREE_PRECISION = 1e-4
 _CANDIDATE_POINTS = 1_500
 
@@ -108,6 +109,11 @@ def prior_precision(baseline: Kernel, effect: Kernel, n_arms: int) -> Floats:
     return block_diag(baseline.precision(), *[effect.precision()] * (n_arms - 1))
 
 
+def posterior_precision(products: Floats, prior: Floats) -> Floats:
+    """Their sum, with a ridge that outweighs rounding where features are nearly alike."""
+    return products + prior + np.diag(_ROUNDING * products.diagonal())
+
+
 def evidence(
     baseline: Kernel, effect: Kernel, inputs: Floats, codes: Floats, y: Floats
 ) -> tuple[float, Floats]:
@@ -119,7 +125,7 @@ def evidence(
         design(baseline, effect, inputs, codes),
         prior_precision(baseline, effect, len(codes)),
     )
-    covariance, log_determinant = _inverse(matrix.T @ matrix + prior)
+    covariance, log_determinant = _inverse(posterior_precision(matrix.T @ matrix, prior))
     prior_covariance, prior_log_determinant = _inverse(prior)
     mean = covariance @ (y @ matrix)
     residual = y - matrix @ mean

@@ -1,7 +1,7 @@
 """What the stack knows of each member, and the members that are additive models."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -22,11 +22,14 @@ class Member:
         held_out: Arm means at the training rows, each fitted without its fold; (n, K).
         tuned: How many parameters were nevertheless tuned on all rows, for the whole outcome and
             for the effects alone. The blend charges for them.
+        borrowed: The weights of other members' baselines that ``held_out`` includes, and that
+            must be added to ``model``.
     """
 
     model: Model
     held_out: Floats
     tuned: tuple[float, float] = (0, 0)
+    borrowed: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
