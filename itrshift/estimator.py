@@ -152,7 +152,7 @@ class ShiftITR(BaseEstimator):
             weights = models.once((weighting, models.contrast), lambda: weighting.weigh(models))
         with stage("Searching for the rule"):
             train, target = learning_samples(
-                models, schema, weights.source, weights.target, learner
+                models, schema, weights.source, weights.target, learner, weights.smooth
             )
             policy = learner.learn(train, target, budget)
 

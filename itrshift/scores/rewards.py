@@ -6,9 +6,11 @@ import numpy as np
 
 from itrshift.core.errors import InputError
 from itrshift.core.samples import Floats, Rows, Sample
+from itrshift.core.seeds import generator
 from itrshift.data.schema import Schema
 from itrshift.scores.models import Models
 from itrshift.scores.shift import pooled_groups
+from itrshift.scores.smoothing import smoothed
 
 
 def learning_samples(
@@ -17,6 +19,7 @@ def learning_samples(
     source_weight: Floats,
     target_weight: Floats | None,
     learner: Any,
+    smooth: bool = False,
 ) -> tuple[Sample, Sample]:
     """The training sample and the target sample, with rewards net of cost.
 
@@ -26,6 +29,7 @@ def learning_samples(
         source_weight: The weighting's weights for source rows.
         target_weight: Its weights for target rows, which then join the training sample.
         learner: Read for the kinds of score that it asks for.
+        smooth: Whether pooled rows may be replaced by a smoothed bootstrap of them.
     """
     study, means = models.study, models.arm_means()
     source, target = study.source, study.target
@@ -58,13 +62,13 @@ def learning_samples(
         if target_weight is not None:
             weight = models.density_ratio * source.weight
         return sample(source_X, scores, weight, source.groups), aim
-    pooled = sample(
-        np.vstack([source_X, target_X]),
-        np.vstack([scores, means.target]),
-        np.concatenate([weight, _checked(target_weight, target, empty=True) * target.weight]),
-        pooled_groups(source, target),
-    )
-    return pooled, aim
+    X, scores = np.vstack([study.shared_X, target.X]), np.vstack([scores, means.target])
+    weight = np.concatenate([weight, _checked(target_weight, target, empty=True) * target.weight])
+    groups = pooled_groups(source, target)
+    rng = generator(models.seed, "smoothing")
+    if smooth and (drawn := smoothed(X, weight, means.given_shared, rng)):
+        (X, scores), weight, groups = drawn, np.ones(len(drawn[0])), None
+    return sample(_columns(X, study.shared, schema), scores, weight, groups), aim
 
 
 def _columns(X: Floats, schema: Schema, wanted: Schema) -> Floats:

@@ -16,10 +16,12 @@ class Weights:
     Attributes:
         source: (n,).
         target: (m,), or None to learn from the source rows alone.
+        smooth: Whether the pooled rows may be replaced by a smoothed bootstrap of them.
     """
 
     source: Floats
     target: Floats | None = None
+    smooth: bool = False
 
 
 @runtime_checkable
