@@ -102,7 +102,8 @@ def _fit_pilot(trial: Trial, basis: Basis, link: Link) -> tuple[Additive, float]
     """Alternate screening and Newton steps. Also returns the dispersion."""
     expanded = basis(trial.X)
     terms = Terms.none(basis, trial.n_arms)
-    start = np.r_[link.start(np.average(trial.y, weights=trial.weight)), np.zeros(trial.n_arms - 1)]
+    start = np.zeros(trial.n_arms)
+    start[0] = link.start(float(np.average(trial.y, weights=trial.weight)))
     model = Additive(terms, link, arm_codes(trial), start, np.zeros(0))
     codes = model.codes[:, trial.arm]
     sums, freedom = np.full(len(trial), start[0]), 1.0

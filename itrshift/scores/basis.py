@@ -113,7 +113,7 @@ def _nodes(seen: Floats) -> Floats:
 def _interpolate(columns: Floats, nodes: Floats, values: Floats, first: Ints, out: Floats) -> None:
     below = np.empty(columns.shape[1], dtype=np.uint32)
     share = np.empty(columns.shape[1], dtype=np.float32)
-    last = np.uint32(nodes.shape[1] - 1)
+    last = nodes.shape[1] - 1
     for j in range(len(columns)):
         for i in range(columns.shape[1]):
             x = columns[j, i]

@@ -5,7 +5,7 @@ from scipy.special import expit, logit
 from sklearn.base import BaseEstimator
 
 from itrshift.core.canonical import Canonical, rounded
-from itrshift.core.samples import Floats, Rows
+from itrshift.core.samples import Floats, Mask, Rows
 from itrshift.scores.basis import Basis
 from itrshift.scores.models import Models
 from itrshift.weighting.protocol import Weights
@@ -75,7 +75,7 @@ def _modifiers(models: Models, target: Rows, weight: Floats) -> Floats:
     return np.clip(np.nan_to_num(Z - np.nanmean(Z, axis=0)), -5, 5).astype(np.float64)
 
 
-def _tilted(chance: Floats, features: Floats, is_target: Floats, weight: Floats) -> Floats:
+def _tilted(chance: Floats, features: Floats, is_target: Mask, weight: Floats) -> Floats:
     """Add a ridge logistic regression on the features to the log odds."""
     design = np.column_stack([np.ones(len(chance)), features])
     ridge = np.eye(design.shape[1]) / _UNSEEN_SHIFT**2

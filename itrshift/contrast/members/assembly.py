@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from itrshift.contrast.members.blend import effect_weights, outcome_weights, received
+from itrshift.contrast.members.blend import effect_weights, expected, outcome_weights, received
 from itrshift.contrast.members.gaussian_process import fit_gaussian_process
 from itrshift.contrast.members.member import Member, Model, fit_by_arm
 from itrshift.contrast.members.noise import noise_spread, tamed
@@ -105,9 +105,9 @@ def _second_stage(
     weights, means = _held_out_blend(members, judged)
     borrowed = dict(zip(members, weights, strict=True))
     if "trees" in parts:
-        trees = fit_trees(data.having(y=trial.y - np.sum(trial.propensity * means, axis=1)))
-        held_out = trees.held_out + (means @ share)[:, None]
-        later["trees"] = Member(trees.model, held_out, borrowed=borrowed)
+        trees = fit_trees(data.having(y=trial.y - expected(means, trial)))
+        baseline = (means @ share)[:, None]
+        later["trees"] = Member(trees.model, trees.held_out + baseline, borrowed=borrowed)
     additive = members["additive"].held_out
     before, after = (trial.weight @ (trial.y - received(m, trial)) ** 2 for m in (additive, means))
     if "refitted" in parts and after < _WORTH_REFITTING * before:
@@ -122,8 +122,7 @@ def _second_stage(
 def _blended(members: dict[str, Member], trial: Trial, share: Floats) -> tuple[Blend, Floats]:
     """Weigh the members' baselines and their effects."""
     in_baseline, means = _held_out_blend(members, trial)
-    expected = np.sum(trial.propensity * means, axis=1)
-    in_effects, constants = effect_weights(list(members.values()), trial, expected)
+    in_effects, constants = effect_weights(list(members.values()), trial, means)
     constants -= share @ constants
     to_baseline = np.outer(share, np.ones(len(share)))
     to_effects = np.eye(len(share)) - to_baseline

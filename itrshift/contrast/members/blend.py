@@ -19,9 +19,7 @@ def outcome_weights(members: Sequence[Member], trial: Trial) -> Floats:
     return _posterior_mean(errors, trial.weight, [member.tuned[0] for member in members])
 
 
-def effect_weights(
-    members: Sequence[Member], trial: Trial, expected: Floats
-) -> tuple[Floats, Floats]:
+def effect_weights(members: Sequence[Member], trial: Trial, means: Floats) -> tuple[Floats, Floats]:
     """Weights for the effects, and a constant to add to each arm, on the R-loss.
 
     The loss is ``(y - m(x) - sum_k (1[arm = k] - e_k(x)) effect_k(x))^2`` (Nie & Wager 2021).
@@ -31,12 +29,12 @@ def effect_weights(
     Args:
         members: The members.
         trial: The rows, with their propensity e and their weights in the loss.
-        expected: The held-out m(x) = E[y | x].
+        means: The best held-out arm means, which give m(x) = E[y | x].
     """
     assert trial.propensity is not None
     surprise = np.eye(trial.n_arms)[trial.arm] - trial.propensity
     explained = np.array([np.sum(surprise * member.held_out, axis=1) for member in members])
-    errors = trial.y - expected - explained
+    errors = trial.y - expected(means, trial) - explained
     weighted = surprise * trial.weight[:, None]
     constants = errors @ weighted @ np.linalg.pinv(surprise.T @ weighted, rcond=1e-6)
     errors -= constants @ surprise.T
@@ -47,6 +45,12 @@ def effect_weights(
 def received(means: Floats, trial: Trial) -> Floats:
     """Each row's mean under the arm that it received."""
     return means[np.arange(len(trial)), trial.arm]
+
+
+def expected(means: Floats, trial: Trial) -> Floats:
+    """Each row's mean before its arm was drawn."""
+    assert trial.propensity is not None
+    return np.sum(trial.propensity * means, axis=1)
 
 
 def _posterior_mean(errors: Floats, weight: Floats, tuned: list[float]) -> Floats:

@@ -107,7 +107,7 @@ def fit_gaussian_process(data: Folded, guide: Additive) -> Member:
         # Summed afresh, since the whole less this part can lose a weak feature to rounding.
         others = np.sum(parts, axis=0, where=(np.arange(len(folds)) != fold)[:, None, None])
         held_out[rows] = solved(others)(trial.X[rows])
-    n_tuned = [2 + np.sum(kernel.relevance > 2 * _SLIGHT) for kernel in (baseline, effect)]
+    n_tuned = [2 + int(sum(kernel.relevance > 2 * _SLIGHT)) for kernel in (baseline, effect)]
     return Member(solved(parts.sum(axis=0)), held_out, (sum(n_tuned), n_tuned[1]))
 
 
@@ -138,8 +138,8 @@ def _first_kernels(guide: Additive) -> list[Kernel]:
         curved = straight[np.argsort(-own[straight], kind="stable")[:_MOST_CURVED]]
         relevance = 0.12 + 0.5 * np.sqrt(own[curved] / own.max())
         kernels.append(Kernel(curved, straight, np.log(np.r_[relevance, amplitudes]), np.zeros(0)))
-    baseline, effect = kernels
-    return [baseline, replace(effect, straight=straight[: 4 * _MOST_STRAIGHT // terms.n_arms])]
+    kernels[1] = replace(kernels[1], straight=straight[: 4 * _MOST_STRAIGHT // terms.n_arms])
+    return kernels
 
 
 def _covering(

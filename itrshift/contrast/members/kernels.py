@@ -129,7 +129,7 @@ def evidence(
     prior_covariance, prior_log_determinant = _inverse(prior)
     mean = covariance @ (y @ matrix)
     residual = y - matrix @ mean
-    noise = max((residual @ residual + mean @ prior @ mean) / len(y), 1e-9)
+    noise = max(float(residual @ residual + mean @ prior @ mean) / len(y), 1e-9)
     value = (len(y) * np.log(noise) + log_determinant - prior_log_determinant) / 2
 
     by_feature = matrix @ covariance
