@@ -342,7 +342,8 @@ def coverage_rows(name, rows):
         error = own.value - own.truth
         covered = ((own.low <= own.truth) & (own.truth <= own.high)).mean()
         figures = [own.truth.mean(), error.mean(), error.std(), own.se.mean()]
-        yield name, measure, *(f"{figure:.3f}" for figure in figures), f"{covered:.1%}"
+        cells = [f"{figure:.3f}" for figure in figures]
+        yield name, measure, *cells, f"{covered:.1%} of {len(own)}"
 
 
 def regret_row(name, rows, best, without_rule):
