@@ -4,6 +4,7 @@ import warnings
 from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
@@ -18,7 +19,8 @@ from itrshift.data.digest import training_digest
 from itrshift.data.study import Study, build_study
 from itrshift.evaluation.candidates import fixed_candidate
 from itrshift.evaluation.crossfit import cross_fit
-from itrshift.evaluation.overlap import MOST_OUTSIDE, share_outside
+from itrshift.evaluation.evidence import Paired
+from itrshift.evaluation.overlap import MOST_OUTSIDE, outside_support
 from itrshift.learners.linear import LinearRule
 from itrshift.rules.rule import Rule
 from itrshift.scores.arm_means import fresh
@@ -214,7 +216,8 @@ def _warn_of_extrapolation(models: Models) -> None:
     if not isinstance(models.study.target, Rows):
         return
     shift = models.shift
-    share = share_outside(models.study, shift.source_ratio, shift.target_ratio)
+    outside = outside_support(models.study, Paired(shift.source_ratio, shift.target_ratio))
+    share = np.average(outside, weights=models.study.target.weight)
     if share > MOST_OUTSIDE:
         warnings.warn(
             f"{share:.0%} of the target lies outside the source, where the rule is a guess. Check "

@@ -33,6 +33,13 @@ PRESETS: dict[str, Callable[[], ShiftITR]] = {
 }
 
 
+def method_name(typed: str) -> str:
+    """A method's name as ``PRESETS`` spells it."""
+    if (name := str(typed).strip().lower().replace("_", "-")) not in PRESETS:
+        raise InputError(f"There is no method {typed!r}. {suggestion(typed, PRESETS)}")
+    return name
+
+
 def preset(name: str, **params: Any) -> ShiftITR:
     """An unfitted ``ShiftITR`` for a named method.
 
@@ -41,8 +48,7 @@ def preset(name: str, **params: Any) -> ShiftITR:
             (Liang & Zhao); "cte-dr-itr" or "rct-dr-itr" (Mo, Qi & Liu); or "retargeted" (Kallus).
         **params: Parameters of ``ShiftITR``, or of its parts, such as ``learner__k=3``.
     """
-    if (make := PRESETS.get(str(name).strip().lower().replace("_", "-"))) is None:
-        raise InputError(f"There is no method {name!r}. {suggestion(name, PRESETS)}")
+    make = PRESETS[method_name(name)]
     try:
         return make().set_params(**params)
     except ValueError as error:

@@ -18,9 +18,9 @@ from itrshift.evaluation.average import (
     effect_of,
     evidence_of,
     held_out_evidence,
-    overlap_of,
 )
 from itrshift.evaluation.evidence import Paired
+from itrshift.evaluation.overlap import describe_overlap
 from itrshift.scores.arm_means import fresh
 from itrshift.scores.average import check_settings, overlapping
 from itrshift.scores.models import Models
@@ -93,7 +93,7 @@ def average_effect(
             evidence = held_out_evidence(models, kept, fluctuate=method == "tmle")
             estimate = effect_of(evidence, code, kept, plug_in=method == "plug-in")
             n_trimmed = int(np.sum(~kept))
-        overlap = overlap_of(models, evidence)
+        overlap = describe_overlap(study, evidence, models.chances)
     return AverageEffect(
         *estimate,
         method=method,

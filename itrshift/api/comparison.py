@@ -88,7 +88,7 @@ def evaluate(
 
 def _named(candidates: Any) -> dict[str, Any]:
     given = candidates if isinstance(candidates, Mapping) else {"rule": candidates}
-    named = {str(name): candidate for name, candidate in given.items()}
+    named = {str(name): _unwrapped(candidate) for name, candidate in given.items()}
     for name, candidate in named.items():
         if name == UNRESTRICTED or name.startswith(("all: ", "random: ")):
             raise InputError(f"The name {name!r} is kept for a baseline. Rename that candidate.")
@@ -100,6 +100,13 @@ def _named(candidates: Any) -> dict[str, Any]:
                 "a function from a table to arm labels; give several as a dict by name."
             )
     return named
+
+
+def _unwrapped(candidate: Any) -> Any:
+    """``model.predict`` is its rule, and must not slip past the checks on one."""
+    owner = getattr(candidate, "__self__", None)
+    rule = getattr(owner, "rule_", owner)
+    return rule if isinstance(rule, Rule) and candidate.__name__ == "predict" else candidate
 
 
 def _candidate(name: str, given: Any, study: Study, budget: Any, adjust: Any) -> Learned | Fixed:

@@ -11,16 +11,16 @@ import pandas as pd
 from itrshift.api.comparison import evaluate
 from itrshift.cli.loading import Loaded, by_held_arm, load
 from itrshift.cli.recorded import typed_command
-from itrshift.cli.rule_options import METHODS, RuleOptions
+from itrshift.cli.rule_options import RuleOptions
 from itrshift.cli.study_options import StudyOptions
 from itrshift.cli.summary import summary
-from itrshift.cli.values import items, required_number
+from itrshift.cli.values import required_number
 from itrshift.core.errors import ExtrapolationWarning, InputError
 from itrshift.core.output import whole_folder
 from itrshift.core.progress import show_progress, stage
 from itrshift.estimator import ShiftITR
 from itrshift.evaluation.result import Evaluation
-from itrshift.presets import preset
+from itrshift.presets import PRESETS, method_name, preset
 from itrshift.rules.recommendations import write_recommendations
 from itrshift.rules.rule import Rule
 
@@ -31,12 +31,13 @@ OUTPUTS = (
     "report.html",
     "budget_curve.csv",
     "differences.csv",
-    *(f"rule-{method}.json" for method in items(METHODS)),
+    *(f"rule-{method}.json" for method in PRESETS),
 )
 
 
 def analyse(study: StudyOptions, shape: RuleOptions, methods: list[str]) -> None:
     """Run the methods on one study, and put the results in ``shape.out``."""
+    methods = list(map(method_name, methods))
     inputs = [path for path in (study.source, study.target, study.target_summary) if path]
     with whole_folder(shape.out, OUTPUTS, inputs=inputs) as draft, show_progress():
         with stage("Reading"):

@@ -70,13 +70,18 @@ class _Columns:
                 raise InputError(f"--missing {name} names no codes. Write --missing {name}=CODES.")
             self.codes[name] = [*self.codes.get(name, []), *codes]
         self.trial = [name for name in (self.treatment, self.outcome, self.event) if name]
-        if late := [name for name in self.for_rule + self.adjust if name in self.trial]:
+        if not (self.outcome and self.treatment):
+            raise InputError("Name a column for --treatment, and for --maximize or --minimize.")
+        self.refuse_as_covariates(self.for_rule + self.adjust)
+        if given.blank_as_no and not (self.yes or self.event_levels):
+            raise InputError("--blank-as-no needs a yes/no outcome or event, written COL=LEVELS.")
+
+    def refuse_as_covariates(self, names: list[str]) -> None:
+        if late := [name for name in names if name in self.trial]:
             raise InputError(
                 f"{listing(late)} cannot be a covariate as well as the arm, outcome or event. "
                 "Covariates must be known before treatment."
             )
-        if given.blank_as_no and not (self.yes or self.event_levels):
-            raise InputError("--blank-as-no needs a yes/no outcome or event, written COL=LEVELS.")
 
     def name(self, typed: str | None) -> str:
         return self.spellings.setdefault(label_key(typed), typed.strip()) if typed else ""
@@ -120,7 +125,7 @@ def load(given: StudyOptions, extra: tuple[str, ...] = ()) -> Loaded:
 
     Args:
         given: The options.
-        extra: Columns that the target needs besides its covariates, to group results by.
+        extra: Columns to group results by. Where the source has them, the models adjust for them.
     """
     columns, notes = _Columns(given), list[str]()
     _check_target_options(given)
@@ -136,7 +141,18 @@ def load(given: StudyOptions, extra: tuple[str, ...] = ()) -> Loaded:
     needed = [*columns.for_rule, *columns.adjust, *columns.trial, *design.values()]
     needed += [*(c.column for c in conditions), columns.propensity(given.propensity)]
     needed += [*columns.codes, *columns.names(given.categorical)]
-    whole = columns.read(given.source, given.options, needed, [])
+    grouping = [
+        name for name in map(columns.name, extra) if name not in columns.for_rule + columns.adjust
+    ]
+    columns.refuse_as_covariates(grouping)
+    if given.target is None:
+        needed += grouping
+    whole = columns.read(given.source, given.options, needed, grouping)
+    for name in dict.fromkeys(grouping):
+        if name in whole:
+            columns.adjust.append(name)
+        else:
+            notes.append(f"Only the target has {name!r}, so its groups differ only in covariates.")
     # A value label named in the source stands for its code in files that have no labels.
     columns.codes = {name: with_codes(whole[name], codes) for name, codes in columns.codes.items()}
     for name, levels in ((columns.outcome, columns.yes), (columns.event, columns.event_levels)):
@@ -155,6 +171,12 @@ def load(given: StudyOptions, extra: tuple[str, ...] = ()) -> Loaded:
         keywords["X_target"], population = TargetSummary.read(given.target_summary), None
     elif given.target is not None or given.target_where:
         keywords["X_target"], population = _target(given, columns, extra, notes)
+        from_source = given.target_outcomes and given.target is None and not given.target_sheet
+        if from_source and len(both := source.index.intersection(population.rows)):
+            raise InputError(
+                f"{len(both):,} rows are in both the source and the target's trial. "
+                "Keep them out of the source with --where."
+            )
     settings = {
         "control": given.control and as_held(source[columns.treatment], given.control),
         "larger_is_better": given.maximize is not None,

@@ -77,5 +77,12 @@ def weighted_mean(
 
 
 def effective_size(weight: Floats) -> float:
-    """Kish's effective sample size, (sum w)^2 / sum w^2."""
-    return float(weight.sum() ** 2 / np.sum(weight**2))
+    """Kish's effective sample size, (sum w)^2 / sum w^2, or 0 where there is no weight."""
+    relative = weight / (weight.max() or 1.0)
+    return float(relative.sum() ** 2 / max(np.sum(relative**2), 1.0))
+
+
+def root_mean_square(values: Floats) -> float:
+    """sqrt(mean(values^2)), without overflow."""
+    largest = np.abs(values).max() or 1.0
+    return float(largest * np.sqrt(np.mean((values / largest) ** 2)))

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import partial
+from numbers import Integral
 from typing import TypeVar
 
 from itrshift.core.errors import InputError
@@ -33,8 +34,8 @@ def threads(n_jobs: int | None = None) -> Iterator[None]:
 
     Every public entry point that computes opens this.
     """
-    if n_jobs == 0:
-        raise InputError("n_jobs is 0. Give a number of threads, or -1 for all cores.")
+    if n_jobs == 0 or not isinstance(n_jobs, Integral | None):
+        raise InputError(f"n_jobs is {n_jobs!r}. Give a number of threads, or -1 for all cores.")
     wanted = -1 if n_jobs is None else n_jobs
     count = wanted if wanted > 0 else max(thread_count() + 1 + wanted, 1)
     if _THREADS.get() is None:

@@ -53,6 +53,7 @@ class Trial(Rows):
         propensity: Each arm's known probability, (n, K), or None where it must be estimated.
         strata: Codes of the strata within which arms were randomised, (n,), or None.
         event: For a follow-up time y, 1 where it ended in the event and 0 where censored; or None.
+        unfollowed: Rows whose y stands in for a time that follow-up never reaches; or None.
     """
 
     y: Floats
@@ -61,6 +62,7 @@ class Trial(Rows):
     propensity: Floats | None = None
     strata: Ints | None = None
     event: Floats | None = None
+    unfollowed: Mask | None = None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

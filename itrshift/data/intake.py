@@ -52,7 +52,7 @@ class Intake:
         self.table = table
         self.what = what
         # Beside a table with no index, the first Series sets the one that the others must have.
-        self._indexed = table
+        self._indexed = table.to_frame() if isinstance(table, pd.Series) else table
         n_rows = len(as_frame(table, what))
         if n_rows == 0:
             raise InputError(f"There are no rows in {what}.")

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtrc
 
 from itrshift.core.errors import InputError, listing
-from itrshift.core.samples import Floats, Ints, Trial
+from itrshift.core.samples import Floats, Ints, Mask, Trial
 from itrshift.data.arms import by_arm
 from itrshift.data.labels import Label
 
@@ -66,23 +67,48 @@ def stated_propensity(
 
 
 def refuse_if_contradicted(trial: Trial, propensity: Floats, arms: Sequence[Label]) -> None:
-    """Compare arm counts with stated probabilities, overall and where those are high and low."""
+    """Compare arm counts with stated probabilities: overall, where high, where low, by stratum."""
+    fix = "Correct the propensity, or leave it out to have it worked out."
     for code in reversed(range(len(arms))):
         stated, received = propensity[:, code], trial.arm == code
         high = stated > stated.mean() + 1e-9
         for rows in (np.ones(len(trial), dtype=bool), high, ~high):
-            excess = np.where(rows, received - stated, 0.0)
-            variance = np.sum(rows * stated * (1 - stated))
-            if trial.groups is not None:
-                variance = max(variance, np.sum(np.bincount(trial.groups, excess) ** 2))
-            margin = max(_PLAIN_Z * np.sqrt(variance) + 1, 2 * _HARMLESS_SHARE * variance)
-            if abs(excess.sum()) > margin:
+            variance = _count_variance(trial.take(rows), stated[rows], received[rows])
+            harmless = 2 * _HARMLESS_SHARE * np.sum(stated[rows] * (1 - stated[rows]))
+            margin = max(_PLAIN_Z * np.sqrt(variance) + 1, harmless)
+            if abs(np.sum(received[rows] - stated[rows])) > margin:
                 raise InputError(
                     f"The propensity gives arm {str(arms[code])!r} a probability of "
                     f"{stated[rows].mean():.3g}, but {received[rows].sum()} of {rows.sum()} such "
-                    f"rows ({received[rows].mean():.1%}) have it. Correct the propensity, or "
-                    "leave it out to have it estimated."
+                    f"rows ({received[rows].mean():.1%}) have it. {fix}"
                 )
+        if trial.strata is not None and not _randomised_by_cluster(trial):
+            excess = np.bincount(trial.strata, received - stated)
+            variances = np.bincount(trial.strata, stated * (1 - stated))
+            beyond = np.maximum(np.abs(excess) - 2 * _HARMLESS_SHARE * variances, 0)
+            if chdtrc(len(excess), np.sum(beyond**2 / variances)) < chdtrc(1, _PLAIN_Z**2):
+                raise InputError(
+                    f"Arm {str(arms[code])!r}'s share differs between strata far more than the "
+                    f"propensity allows. {fix}"
+                )
+
+
+def _count_variance(trial: Trial, stated: Floats, received: Mask) -> float:
+    """The variance of an arm's count, if the stated probabilities are right."""
+    spread = np.sqrt(stated * (1 - stated))
+    if trial.groups is None or len(trial) == 0:
+        return float(np.sum(spread**2))
+    if _randomised_by_cluster(trial):
+        return float(np.sum(np.bincount(trial.groups, spread) ** 2))
+    excess = received - stated
+    between = np.sum(np.bincount(trial.groups, excess - excess.mean()) ** 2)
+    return float(max(np.sum(spread**2), between))
+
+
+def _randomised_by_cluster(trial: Trial) -> bool:
+    return (
+        trial.groups is not None and pd.Series(trial.arm).groupby(trial.groups).nunique().max() == 1
+    )
 
 
 def shares_within_strata(arm: Ints, strata: Ints, n_arms: int) -> Floats:

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from itrshift.core.errors import InputError, suggestion
 from itrshift.core.samples import Floats, Ints, Mask, Moments, Rows, Trial
@@ -171,8 +173,30 @@ def _with_target(study: Study, target: Target, optional: set[str]) -> Study:
             groups=target.groups,
             event=target.event,
         )
+    if rows.groups is not None and not np.ptp(rows.groups):
+        # One clinic is not a sample of clinics: it is the population, and its people the sample.
+        rows = replace(rows, groups=None)
+    if isinstance(rows, Trial):
+        _refuse_shared_rows(study.source, study.schema.features_of(shared.names), rows)
     origin = Origin(target.X, intake.kept, intake.counts)
     return replace(study, target=rows, shared=shared, target_origin=origin)
+
+
+def _refuse_shared_rows(source: Trial, features: list[int], target: Trial) -> None:
+    """People in both trials would train the rule that their own outcomes then judge."""
+    own, others = (
+        pd.util.hash_pandas_object(pd.DataFrame(np.column_stack(parts)), index=False)
+        for parts in (
+            (source.X[:, features], source.y, source.arm),
+            (target.X, target.y, target.arm),
+        )
+    )
+    # Where source rows repeat one another, a match is no sign of the same person.
+    if own.duplicated().mean() < 0.02 and others.isin(own).mean() > 0.2:
+        raise InputError(
+            f"{others.isin(own).sum():,} rows of the target's trial are in the source too. Take "
+            "them out of the source (--where), or give only the target's covariates."
+        )
 
 
 def _shared_schema(study: Study, intake: Intake, optional: set[str]) -> Schema:
@@ -223,7 +247,7 @@ def _check_outcome_settings(larger_is_better: Any, event: Any, horizon: Any) -> 
         raise InputError(f"larger_is_better is {larger_is_better!r}. Give True or False.")
     if (event is None) != (horizon is None):
         raise InputError("A time-to-event outcome needs both event and horizon.")
-    if horizon is not None and not 0 < horizon < np.inf:
+    if horizon is not None and not (isinstance(horizon, Real) and 0 < float(horizon) < np.inf):
         raise InputError(f"horizon is {horizon!r}. Give a positive time, in the outcome's units.")
 
 

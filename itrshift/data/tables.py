@@ -90,7 +90,12 @@ def as_column(values: Any, what: str, table: Any, n_rows: int) -> pd.Series:
 
 def factorize(column: pd.Series) -> tuple[Ints, list[Any]]:
     """Codes, with -1 for missing, and each label as first spelt, in order of appearance."""
-    codes, spellings = pd.factorize(column)
+    try:
+        codes, spellings = pd.factorize(column)
+    except TypeError:
+        raise InputError(
+            f"Column {column.name!r} has cells that hold lists or the like. Give one value a cell."
+        ) from None
     if pd.api.types.is_numeric_dtype(column):
         return codes, [plain(value) for value in spellings]
     code_of_key: dict[str, int] = {}

@@ -8,8 +8,8 @@ import pandas as pd
 from itrshift.core.estimate import CONFIDENCE, Estimate
 from itrshift.core.samples import Floats, Mask, Rows
 from itrshift.data.labels import Label
-from itrshift.evaluation.evidence import Evidence, Paired
-from itrshift.evaluation.overlap import Overlap, describe_overlap
+from itrshift.evaluation.evidence import Evidence, Gaps, Paired
+from itrshift.evaluation.overlap import Overlap, outside_support
 from itrshift.scores.average import Path, Predictions, require_every_arm, without_interval
 from itrshift.scores.doubly_robust import doubly_robust_scores
 from itrshift.scores.models import Models
@@ -109,13 +109,15 @@ def held_out_evidence(models: Models, kept: Mask, fluctuate: bool) -> Evidence:
 
 def evidence_of(models: Models, ratio: Floats, means: Floats, shared: Paired) -> Evidence:
     """Evidence from arm means given all features, (n, K), and given the shared ones."""
-    source = models.study.source
+    source, raw = models.study.source, models.density_ratio
+    on_target = models.shift.target_ratio if isinstance(models.study.target, Rows) else raw
     return Evidence(
         source=source,
         target=models.study.target,
         ratio=ratio / np.average(ratio, weights=source.weight),
         scores=doubly_robust_scores(source, means, models.chances),
         means=shared,
+        gaps=Gaps(outside_support(models.study, Paired(raw, on_target)), models.chances.unobserved),
     )
 
 
@@ -127,13 +129,6 @@ def effect_of(evidence: Evidence, arm: int, kept: Mask, plug_in: bool) -> Estima
         weight = evidence.target_weight * among.target
         return without_interval(np.average(means[:, arm] - means[:, 0], weights=weight))
     return evidence.mean(evidence.everyone(arm) - evidence.everyone(0), among=among)
-
-
-def overlap_of(models: Models, evidence: Evidence) -> Overlap:
-    """The diagnostics that go with the evidence."""
-    ratio = models.density_ratio
-    on_target = models.shift.target_ratio if isinstance(evidence.target, Rows) else ratio
-    return describe_overlap(models.study, evidence, Paired(ratio, on_target), models.chances)
 
 
 def _best_shift(path: Path, models: Models, means: Floats, weight: Floats) -> Floats:

@@ -17,8 +17,8 @@ from itrshift.data.study import Study
 from itrshift.evaluation.candidates import Fixed, Learned
 from itrshift.evaluation.decisions import Decisions, Queue
 from itrshift.evaluation.drivers import Predictors
-from itrshift.evaluation.evidence import Evidence, Paired, Using
-from itrshift.evaluation.overlap import describe_overlap
+from itrshift.evaluation.evidence import Evidence, Gaps, Paired, Using
+from itrshift.evaluation.overlap import describe_overlap, describe_trial, outside_support
 from itrshift.evaluation.result import UNRESTRICTED, Evaluation, checked_using
 from itrshift.rules.rule import Rule
 from itrshift.scores.doubly_robust import Chances, doubly_robust_scores
@@ -88,7 +88,10 @@ def cross_fit(
     means, ratio = joined([f.means for f in folds]), joined([f.ratio for f in folds])
     chances = _joined([fold.chances for fold in folds], source_order)
     full_means = np.concatenate([fold.full_means for fold in folds])[source_order]
-    weights = ratio.source
+    weights, target_scores, trial_overlap = ratio.source, None, None
+    if isinstance(trial := study.target, Trial):
+        target_scores = models.target_trial_scores(means.target)
+        trial_overlap = describe_trial(trial, trial.weight, models.target_chances, "target's trial")
     if isinstance(study.target, Rows):
         weights = calibrated(ratio.source, ratio.target, study.source, study.target)
     evidence = Evidence(
@@ -98,9 +101,8 @@ def cross_fit(
         scores=doubly_robust_scores(study.source, full_means, chances),
         means=means,
         propensity=chances.propensity,
-        target_scores=models.target_trial_scores(means.target)
-        if isinstance(study.target, Trial)
-        else None,
+        gaps=Gaps(outside_support(study, ratio), chances.unobserved),
+        target_scores=target_scores,
     )
 
     def decided(name: str, budget: float | None) -> Decisions:
@@ -126,7 +128,8 @@ def cross_fit(
         study=study,
         evidence=evidence,
         decisions=decisions,
-        overlap=describe_overlap(study, evidence, ratio, chances),
+        overlap=describe_overlap(study, evidence, chances),
+        trial_overlap=trial_overlap,
         predictors=predictors,
         using=using,
         n_folds=n_folds,

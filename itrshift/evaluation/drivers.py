@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from itrshift.core.estimate import root_mean_square
 from itrshift.core.samples import Floats, Rows
 from itrshift.core.seeds import generator
 from itrshift.data.schema import Schema
@@ -42,8 +43,9 @@ def driver_table(predictors: Predictors, schema: Schema, seed: int) -> pd.DataFr
         shuffled, features = rows.X.copy(), schema.features_of([name])
         shuffled[:, features] = rows.X[np.ix_(donors, features)]
         changes = (after - before for after, before in zip(fitted(shuffled), intact, strict=True))
-        return [np.sqrt(np.average((c**2).mean(axis=1), weights=rows.weight) / 2) for c in changes]
+        return [root_mean_square(change * root_weight) / np.sqrt(2) for change in changes]
 
+    root_weight = np.sqrt(rows.weight / rows.weight.mean())[:, None]
     intact = fitted(rows.X)
     table = pd.DataFrame(
         [movement(name) for name in schema.names],

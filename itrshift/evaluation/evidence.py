@@ -9,13 +9,20 @@ w and the propensity are.
 """
 
 from dataclasses import dataclass
+from functools import cached_property, reduce
 from typing import Literal
 
 import numpy as np
 
 from itrshift.core.errors import InputError
-from itrshift.core.estimate import Estimate, Variance, effective_size, weighted_mean
-from itrshift.core.samples import Floats, Moments, Rows, Trial
+from itrshift.core.estimate import (
+    Estimate,
+    Variance,
+    effective_size,
+    root_mean_square,
+    weighted_mean,
+)
+from itrshift.core.samples import Floats, Mask, Moments, Rows, Trial
 
 Using = Literal["source", "trial", "pooled"]
 
@@ -35,6 +42,19 @@ class Paired:
 
 
 @dataclass(frozen=True, eq=False)
+class Gaps:
+    """Where the fitted means are extrapolation that no residual can check.
+
+    Attributes:
+        outside: Target rows unlike any source row, (m,).
+        unobserved: Arms that people like a source row almost never have with an outcome, (n, K).
+    """
+
+    outside: Mask
+    unobserved: Mask
+
+
+@dataclass(frozen=True, eq=False)
 class Evidence:
     """Each row's terms, none from a model that saw the row.
 
@@ -46,6 +66,7 @@ class Evidence:
         means: m given the shared features, (n, K) and (m, K).
         target_scores: G from the target's own trial, (m, K), or None.
         propensity: Each arm's probability at the source rows, (n, K), for diagnostics.
+        gaps: Where the source has nothing to say, if that is to widen the intervals.
     """
 
     source: Trial
@@ -55,6 +76,7 @@ class Evidence:
     means: Paired
     target_scores: Floats | None = None
     propensity: Floats | None = None
+    gaps: Gaps | None = None
 
     @property
     def source_weight(self) -> Floats:
@@ -94,7 +116,8 @@ class Evidence:
         less = np.zeros(self.source.n_arms) if less is None else less
         if not isinstance(self.target, Rows):
             values = _dot(choice.source, self.scores - less)
-            return self._source_mean(values, None if among is None else among.source)
+            value, variances = self._source_mean(values, None if among is None else among.source)
+            return Estimate.of(value, *variances, self._extrapolation(choice, among))
         fitted = _dot(choice.target, self.means.target - less)
         weight = self.target.weight if among is None else self.target.weight * among.target
         from_source, source_variance = self._source_correction(choice, among)
@@ -107,7 +130,8 @@ class Evidence:
         value, variance = weighted_mean(
             fitted + (1 - share) * from_target, weight, self.target.groups
         )
-        return Estimate.of(value + share * from_source, variance, source_variance.times(share))
+        doubts = (source_variance, self._extrapolation(choice, among))
+        return Estimate.of(value + share * from_source, variance, *(d.times(share) for d in doubts))
 
     def contrast_shift(self, choice: Paired) -> Estimate:
         """What the target's trial shows along h, less what the source implies. 0 if they agree."""
@@ -129,12 +153,12 @@ class Evidence:
             )
         return _dot(choice.target, self.target_scores - self.means.target)
 
-    def _source_mean(self, values: Floats, member: Floats | None) -> Estimate:
+    def _source_mean(self, values: Floats, member: Floats | None) -> tuple[float, list[Variance]]:
         weight = self.source_weight
         member = np.ones(len(values)) if member is None else member
         value, variance = weighted_mean(values, weight * member, self.source.groups)
         if not isinstance(self.target, Moments):
-            return Estimate.of(value, variance)
+            return value, [variance]
         # Balancing fixes the means of g, so only what g leaves unexplained is the source's noise.
         # What g does explain carries the noise of the published means instead.
         influence = member * (values - value) / np.average(member, weights=weight)
@@ -146,11 +170,46 @@ class Evidence:
         size = effective_size(weight)
         unexplained = weighted_mean(influence - explained, weight, self.source.groups)[1]
         published = np.sqrt(np.average(explained**2, weights=weight) / self.target.size)
-        return Estimate.of(
-            value,
+        return value, [
             unexplained.times(np.sqrt(size / max(size - rank, 1))),
             Variance(float(published), np.inf),
+        ]
+
+    def _extrapolation(self, choice: Paired, among: Paired | None) -> Variance:
+        """Doubt that the residuals cannot show, because few or no source rows are there.
+
+        A share q of the target, with r source rows behind it, adds a standard error of
+        q s / (1 + r), where s is the spread of outcomes and effects. It fades fast as rows come.
+        """
+        if self.gaps is None:
+            return Variance(0.0, np.inf)
+        source, gaps = self.source, self.gaps
+        behind = self.source_weight * (1 if among is None else among.source)
+        aimed = self.target_weight * (1 if among is None else among.target)
+        at_stake, in_gaps = _largest(choice.target), choice.source * gaps.unobserved
+        seen = np.where(np.isnan(source.y), 0, behind)
+        own = np.arange(len(source)), source.arm
+        parts = [
+            (np.average(at_stake * gaps.outside, weights=aimed), np.zeros(1)),
+            (np.average(_largest(in_gaps), weights=behind), seen * np.abs(in_gaps[own])),
+        ]
+        if self.target is not None:
+            parts.append((np.average(at_stake, weights=aimed), seen * _largest(choice.source)))
+        shares = [share / (1 + effective_size(rows)) for share, rows in parts]
+        return Variance(float(np.hypot.reduce(shares) * self._spread), np.inf)
+
+    @cached_property
+    def _spread(self) -> float:
+        source, means = self.source, self.means.source
+        residuals = (source.y - means[np.arange(len(source)), source.arm])[~np.isnan(source.y)]
+        effects = means[:, 1:] - means[:, :1]
+        return float(
+            np.hypot(root_mean_square(residuals), root_mean_square(effects - effects.mean(axis=0)))
         )
+
+
+def _largest(choice: Floats) -> Floats:
+    return reduce(np.maximum, np.abs(choice).T)
 
 
 def _dot(choice: Floats, values: Floats) -> Floats:

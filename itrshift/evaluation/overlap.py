@@ -1,12 +1,12 @@
 """Whether the source can speak for the target."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from itrshift.core.estimate import effective_size
-from itrshift.core.samples import Floats, Mask, Moments, Rows
+from itrshift.core.samples import Floats, Mask, Moments, Rows, Trial
 from itrshift.data.study import Study
 from itrshift.data.tables import find_column
 from itrshift.evaluation.evidence import Evidence, Paired
@@ -31,17 +31,20 @@ class Overlap:
     Attributes:
         n_source: Source rows used.
         n_target: The target's size; None where the source is the target.
-        effective_size: What the weighted source is worth, in rows.
+        effective_size: What the weighted source's recorded outcomes are worth, in rows.
         smallest_arm: The least that any arm is worth, once also weighted by its propensity.
         share_outside: The share of the target outside the source's support: a row with an unseen
             level, a value well beyond the source's range, or a density ratio above every source
             row's.
         unseen_levels: The covariates in which the target has levels that the source lacks.
         n_clipped: Source rows whose estimated propensity was clipped.
-        share_clipped: The share of the target that those rows stand for.
+        share_unobserved: The share of the target for whom some arm was almost never given, or
+            its outcome almost never recorded.
         source_clusters: The source's clusters, or None.
         target_clusters: The target's clusters, or None.
+        arm_clusters: The fewest clusters that any arm is in, or None.
         n_informative: Outcomes that differ from the commonest one.
+        sample: What to call the sample whose outcomes are used.
     """
 
     n_source: int
@@ -51,10 +54,12 @@ class Overlap:
     share_outside: float
     unseen_levels: tuple[str, ...]
     n_clipped: int
-    share_clipped: float
+    share_unobserved: float
     source_clusters: int | None
     target_clusters: int | None
+    arm_clusters: int | None
     n_informative: int
+    sample: str = "source"
 
     @property
     def is_poor(self) -> bool:
@@ -69,17 +74,19 @@ class Overlap:
             f"{self.share_outside:.0%} of the target lies outside what the source covers": (
                 self.share_outside > MOST_OUTSIDE
             ),
-            f"the source is worth only {self.effective_size:.0f} rows like the target's": (
+            f"the {self.sample} is worth only {self.effective_size:.0f} rows like the target's": (
                 self.effective_size < LEAST_EFFECTIVE_SIZE
             ),
             f"one arm is worth only {self.smallest_arm:.1f} rows like the target's": (
                 self.smallest_arm < LEAST_IN_AN_ARM
             ),
-            f"for {self.share_clipped:.0%} of the target, some arm was almost never given": (
-                self.share_clipped > MOST_OUTSIDE
-            ),
-            f"the source's {self.source_clusters} clusters are too few": (
+            f"for {self.share_unobserved:.0%} of the target, some arm was almost never given, or "
+            "never followed to an outcome": (self.share_unobserved > MOST_OUTSIDE),
+            f"the {self.sample}'s {self.source_clusters} clusters are too few": (
                 (self.source_clusters or np.inf) < LEAST_CLUSTERS
+            ),
+            f"one arm is in only {self.arm_clusters} clusters, which are too few": (
+                (self.arm_clusters or np.inf) < LEAST_CLUSTERS / 2
             ),
             f"the target's {self.n_target} rows are too few to show how it differs": (
                 (self.n_target or np.inf) < LEAST_TARGET_ROWS
@@ -94,11 +101,12 @@ class Overlap:
         """The diagnostics in words."""
         said = []
         if self.n_target is not None:
+            opening = "Overlap is poor: weighted" if self.is_poor else "Weighted"
             said.append(
-                f"Overlap is {'poor' if self.is_poor else 'adequate'}: weighted to the target, the "
+                f"{opening} to the target, the "
                 f"{self.n_source:,} source rows have an effective sample size of "
-                f"{self.effective_size:,.0f}, and {self.share_outside:.1%} of the target lies "
-                "outside the source's support."
+                f"{self.effective_size:,.0f}, and {self.share_outside:.1%} of the target is "
+                "known to lie outside the source's support."
             )
         else:
             said.append(
@@ -118,39 +126,54 @@ class Overlap:
         return said
 
 
-def describe_overlap(study: Study, evidence: Evidence, ratio: Paired, chances: Chances) -> Overlap:
-    """Diagnose a study from its cross-fitted density ratio and propensities."""
-    source, target = study.source, study.target
-    weight = evidence.source_weight
-    in_arms = weight * chances.inverse(source)
-    outcomes = np.unique(source.y[~np.isnan(source.y)], return_counts=True)[1]
-    has_rows = isinstance(target, Rows)
-    return Overlap(
-        n_source=len(source),
+def describe_overlap(study: Study, evidence: Evidence, chances: Chances) -> Overlap:
+    """Diagnose the source as a stand-in for the target."""
+    target, gaps = study.target, evidence.gaps
+    assert gaps is not None
+    return replace(
+        describe_trial(study.source, evidence.source_weight, chances, "source"),
         n_target=target.size if isinstance(target, Moments) else target and len(target),
-        effective_size=effective_size(weight),
-        smallest_arm=min(effective_size(in_arms[source.arm == k]) for k in range(source.n_arms)),
-        share_outside=share_outside(study, ratio.source, ratio.target) if has_rows else 0.0,
+        share_outside=float(np.average(gaps.outside, weights=evidence.target_weight)),
         unseen_levels=tuple(name for name, rows in _unseen(study).items() if rows.any()),
-        n_clipped=int(chances.clipped.sum()),
-        share_clipped=float(np.average(chances.clipped, weights=weight)),
-        source_clusters=_cluster_count(source),
         target_clusters=_cluster_count(target),
-        n_informative=int(outcomes.sum() - outcomes.max()),
     )
 
 
-def share_outside(study: Study, source_ratio: Floats, target_ratio: Floats) -> float:
-    """The share of the target's rows that are unlike any in the source."""
+def describe_trial(trial: Trial, weight: Floats, chances: Chances, name: str) -> Overlap:
+    """Diagnose a weighted trial as evidence about its own people."""
+    recorded, in_arms = ~np.isnan(trial.y), weight * chances.inverse(trial)
+    outcomes = np.unique(trial.y[recorded], return_counts=True)[1]
+    arms = [recorded & (trial.arm == code) for code in range(trial.n_arms)]
+    groups = trial.groups
+    return Overlap(
+        n_source=len(trial),
+        n_target=None,
+        effective_size=effective_size(weight[recorded]),
+        smallest_arm=min(effective_size(in_arms[rows]) for rows in arms),
+        share_outside=0.0,
+        unseen_levels=(),
+        n_clipped=int(chances.clipped.sum()),
+        share_unobserved=float(np.average(chances.unobserved.any(axis=1), weights=weight)),
+        source_clusters=_cluster_count(trial),
+        target_clusters=None,
+        arm_clusters=None if groups is None else min(len(set(groups[rows])) for rows in arms),
+        n_informative=int(outcomes.sum() - outcomes.max()),
+        sample=name,
+    )
+
+
+def outside_support(study: Study, ratio: Paired) -> Mask:
+    """Which target rows are unlike any in the source, given both samples' density ratios."""
     target, X = study.target, study.shared_X
-    assert isinstance(target, Rows)
+    if not isinstance(target, Rows):
+        return np.zeros(len(X), dtype=bool)
     low, high = np.fmin.reduce(X), np.fmax.reduce(X)
     margin = _RANGE_MARGIN * (high - low)
     outside = (low - margin > target.X).any(axis=1) | (high + margin < target.X).any(axis=1)
-    outside |= target_ratio > 1.01 * source_ratio.max()
+    outside |= ratio.target > 1.01 * ratio.source.max()
     for rows in _unseen(study).values():
         outside |= rows
-    return float(np.average(outside, weights=target.weight))
+    return outside
 
 
 def balance_table(study: Study, evidence: Evidence) -> pd.DataFrame:

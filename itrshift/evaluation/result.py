@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from itrshift.core.errors import InputError, suggestion
-from itrshift.core.estimate import Estimate
+from itrshift.core.estimate import Estimate, effective_size
 from itrshift.core.parallel import threads
 from itrshift.core.samples import Moments, Trial
 from itrshift.data.study import Study
@@ -25,6 +25,7 @@ from itrshift.scores.projection import Projection
 
 UNRESTRICTED = "unrestricted"
 _NOISY_LEAF_ROWS = 25
+_OVERSPEND_Z = 2
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,6 +41,7 @@ class Evaluation:
         evidence: The cross-fitted terms behind every estimate.
         decisions: Each candidate's decisions, fold rules and stability.
         overlap: Effective sample size, support and other diagnostics.
+        trial_overlap: The same for the target's own trial, if it has one.
         predictors: One fold's models.
         using: Whose outcomes the estimates use: "source", "trial" (the target's) or "pooled".
         n_folds: The number of folds.
@@ -50,6 +52,7 @@ class Evaluation:
     evidence: Evidence
     decisions: dict[str, Decisions]
     overlap: Overlap
+    trial_overlap: Overlap | None
     predictors: Predictors
     using: Using
     n_folds: int
@@ -63,7 +66,10 @@ class Evaluation:
     @property
     def obstacle(self) -> str | None:
         """Why the data support no estimate, or None if they do."""
-        return None if self.using == "trial" else self.overlap.obstacle
+        used = [self.overlap] * (self.using != "trial") + [self.trial_overlap] * (
+            self.using != "source"
+        )
+        return next((each.obstacle for each in used if each and each.obstacle), None)
 
     def gain(self, name: str, *, using: Using | None = None) -> Estimate:
         """The gain of any row of ``to_frame``."""
@@ -97,7 +103,11 @@ class Evaluation:
     def verdict(self, candidate: str | None = None) -> Verdict:
         """Whether a candidate beats every affordable choice that needs no rule."""
         name = self._candidate(candidate)
-        budget = self.decisions[name].budget
+        budget, caveats = self._spent(name), wording.caveats(self.study, self.overlap, self.using)
+        if budget != (stated := self.decisions[name].budget):
+            caveats.insert(
+                0, f"the rule treats {budget:.0%}, which is over its budget of {stated:.0%}"
+            )
         baselines = {
             baseline: wording.describe_baseline(self.study.arms[code], share)
             for baseline, (code, share) in self._baselines.items()
@@ -109,7 +119,7 @@ class Evaluation:
             self.difference,
             lotteries=[] if budget is None else list(baselines)[1:],
             measure=wording.describe_measure(self.study),
-            caveats=wording.caveats(self.study, self.overlap, self.using),
+            caveats=caveats,
             obstacle=self.obstacle,
         )
 
@@ -138,7 +148,9 @@ class Evaluation:
         """Each arm's gain over control, before cost, within groups of the target.
 
         Args:
-            grouping: A column of the target, or a function from a table to group labels.
+            grouping: A column of the target, or a function from a table to group labels. If X
+                lacks the column, the groups can differ only through the covariates: to learn what
+                it does itself, put it in X, and in ``adjust`` to keep it out of the rule.
         """
         with threads():
             groups = subgroups.by_column(self.study, grouping, self.seed)
@@ -263,11 +275,23 @@ class Evaluation:
         """Each baseline's arm, and the share that gets it."""
         arms = self.study.arms
         baselines = {self._all(code): (code, 1.0) for code in range(len(arms))}
-        budgets = sorted({d.budget for d in self.decisions.values() if d.budget is not None})
+        budgets = sorted({spent for spent in map(self._spent, self.decisions) if spent is not None})
         for budget in budgets:
             prefix = "random" if len(budgets) == 1 else f"random {100 * budget:g}%"
             baselines |= {f"{prefix}: {arms[c]}": (c, budget) for c in range(1, len(arms))}
         return baselines
+
+    def _spent(self, name: str) -> float | None:
+        """A candidate's budget; or its share treated, if that is more than chance explains.
+
+        A fixed rule can overspend in a new target, and must not get credit for that.
+        """
+        decisions, weight = self.decisions[name], self.evidence.target_weight
+        if (budget := decisions.budget) is None or name == UNRESTRICTED or decisions.rules:
+            return budget
+        share = float(np.average(decisions.target.chosen > 0, weights=weight))
+        by_chance = _OVERSPEND_Z * np.sqrt(budget * (1 - budget) / effective_size(weight))
+        return round(share, 3) if share > budget + by_chance else budget
 
     def _all(self, code: int) -> str:
         return f"all: {self.study.arms[code]}"

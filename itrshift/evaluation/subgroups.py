@@ -38,7 +38,7 @@ def effect_table(
         )
         if not weight.any():
             continue
-        size = effective_size(behind) if behind.any() else 0.0
+        size = effective_size(behind)
         for code, arm in enumerate(study.arms[1:], start=1):
             effect = Estimate(*[np.nan] * 4)
             if size > 0:
@@ -75,7 +75,7 @@ def by_column(study: Study, grouping: str | Callable[[Any], Any], seed: int) -> 
     in_source = callable(grouping) or label_key(grouping) in source_names
     source = _values(study, study.source_origin, grouping) if in_source else target.iloc[:0]
     both = pd.concat([source, target], ignore_index=True)
-    if pd.api.types.is_numeric_dtype(target) and target.nunique() > _MOST_DISTINCT_NUMBERS:
+    if pd.api.types.is_numeric_dtype(target) and both.nunique() > _MOST_DISTINCT_NUMBERS:
         cuts = np.unique(np.nanquantile(target.astype(float), [0.25, 0.5, 0.75], method="lower"))
         names = [f"up to {cuts[0]:g}", *(f"over {cut:g}" for cut in cuts)]
         names[1:-1] = [f"{name} to {cut:g}" for name, cut in zip(names[1:], cuts[1:], strict=False)]

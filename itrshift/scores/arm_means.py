@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from itrshift.core.errors import InputError
 from itrshift.core.folds import assign_folds
 from itrshift.core.parallel import worker_map
 from itrshift.core.protocols import OutcomeModel
@@ -96,6 +97,12 @@ class ArmMeans:
         trial: Trial = self.study.source.take(recorded)
         rng = generator(self.seed, "contrast folds")
         fold = assign_folds(len(trial), N_FOLDS, rng, groups=trial.groups, balance=trial.arm)
+
+        if any(len(np.unique(fold[trial.arm == code])) < 2 for code in range(trial.n_arms)):
+            raise InputError(
+                "An arm has outcomes in too few clusters to cross-fit the contrast model: its "
+                "effect cannot be told from theirs. Check the clusters, or leave the arm out."
+            )
 
         def predict_fold(k: int) -> Floats:
             return self._fit(recorded[fold != k])[0].arm_means(trial.X[fold == k])

@@ -13,11 +13,13 @@ from itrshift.scores.hazard import Hazard, Spells, log_risk
 
 # The floor under a row's chance of still being followed, and the least that a whole arm may have.
 _LEAST_FOLLOWED = 0.02
+# The share of the horizon that a row may expect to live after people like it have all left.
+_MOST_UNSEEN = 0.05
 _GRID_POINTS = 32
 _CHUNK_ROWS = 8_192
 
 
-def restricted_time(trial: Trial, event: Floats, horizon: float, seed: int) -> Floats:
+def restricted_time(trial: Trial, event: Floats, horizon: float, seed: int) -> tuple[Floats, Mask]:
     """A stand-in for Y = min(T, horizon) that has the same mean given covariates and arm.
 
     This is the doubly robust transformation of Rubin and van der Laan (2007). With censoring at
@@ -39,18 +41,19 @@ def restricted_time(trial: Trial, event: Floats, horizon: float, seed: int) -> F
 
     Returns:
         The stand-in, (n,). It is exactly min(T, horizon) if nobody is censored before the horizon,
-        and otherwise may fall outside 0 to horizon.
+        and otherwise may fall outside 0 to horizon. Then the rows, (n,), for which it is mostly
+        extrapolation, because people like them are almost never followed for long enough.
 
     Raises:
         InputError: If the horizon lies past some arm's follow-up.
     """
     outcome = np.minimum(trial.y, horizon).astype(np.float64)
-    recorded = ~np.isnan(trial.y)
+    recorded, unfollowed = ~np.isnan(trial.y), np.zeros(len(trial), dtype=bool)
     rows, had_event = trial.take(recorded), event[recorded] > 0
     time = rounded(outcome[recorded] / horizon)
     died, censored = had_event & (time < 1), ~had_event & (time < 1)
     if not censored.any():
-        return outcome
+        return outcome, unfollowed
     for arm in np.unique(rows.arm):
         own = (rows.arm == arm) & (rows.weight > 0)
         _require_follow_up(rows.y[own], censored[own], horizon)
@@ -63,19 +66,19 @@ def restricted_time(trial: Trial, event: Floats, horizon: float, seed: int) -> F
     death_risk = log_risk(deaths, child_seed(seed, "events"))
     loss_risk = log_risk(losses, child_seed(seed, "censoring"))
 
-    stand_in = np.empty(len(rows))
+    found = np.empty((len(rows), 2))
     for arm in np.unique(rows.arm):
         own = rows.arm == arm
         spells = replace(deaths, y=time).take(own), losses.take(own)
-        stand_in[own] = _transform(*spells, death_risk[own], loss_risk[own], grid)
-    outcome[recorded] = horizon * stand_in
-    return outcome
+        found[own] = _transform(*spells, death_risk[own], loss_risk[own], grid)
+    outcome[recorded], unfollowed[recorded] = horizon * found[:, 0], found[:, 1] > _MOST_UNSEEN
+    return outcome, unfollowed
 
 
 def _transform(
     deaths: Spells, losses: Spells, death_risk: Floats, loss_risk: Floats, grid: Floats
 ) -> Floats:
-    """The stand-in for one arm, with time in units of the horizon."""
+    """For one arm, the stand-in and the life expected past follow-up, as shares of the horizon."""
     dying, leaving = Hazard.fit(deaths, death_risk), Hazard.fit(losses, loss_risk)
     ending = deaths.totals(np.ones(len(deaths)))[0]
     death_time = deaths.totals(deaths.y)[0] / np.where(ending > 0, ending, 1)
@@ -88,10 +91,11 @@ def _transform(
         for k in range(len(grid), 0, -1):
             expected[k - 1] = death_time[k] + survives[k] * (expected[k] - death_time[k])
         known = np.where(deaths.ended[rows] & (step == last), deaths.y[rows], expected)
-        followed = np.cumprod(leaving.survival(loss_risk[rows]), axis=0).clip(min=_LEAST_FOLLOWED)
-        return known[0] + np.sum(
-            (step[:-1] < last) * (known[1:] - expected[:-1]) / followed, axis=0
-        )
+        followed = np.cumprod(leaving.survival(loss_risk[rows]), axis=0)
+        steps = (known[1:] - expected[:-1]) / followed.clip(min=_LEAST_FOLLOWED)
+        to_come = np.cumprod(survives[:-1], axis=0) * (expected[:-1] - grid[:, None])
+        unseen = np.max(to_come * (followed < _LEAST_FOLLOWED), axis=0)
+        return np.column_stack([known[0] + np.sum((step[:-1] < last) * steps, axis=0), unseen])
 
     return np.concatenate(thread_map(chunk, range(0, len(deaths), _CHUNK_ROWS)))
 

@@ -23,11 +23,13 @@ class Chances:
         propensity: Each arm's probability, (n, K).
         response: The probability that the outcome is recorded, given covariates and arm, (n,).
         clipped: Rows whose estimated propensity was clipped, (n,).
+        unobserved: Arms that people like the row almost never have with an outcome, (n, K).
     """
 
     propensity: Floats
     response: Floats
     clipped: Mask
+    unobserved: Mask
 
     def inverse(self, trial: Trial) -> Floats:
         """1 / P(own arm and a recorded outcome), and 0 where the outcome is missing, (n,)."""
@@ -45,19 +47,22 @@ class Selection:
     def chances(self, rows: Trial | None = None) -> Chances:
         """For new rows of the same study, or else held-out for the training rows."""
         trial = self.trial if rows is None else rows
-        if trial.propensity is not None:
-            propensity, clipped = trial.propensity, np.zeros(len(trial), dtype=bool)
-        else:
+        propensity, response = trial.propensity, np.ones(len(trial))
+        unobserved = np.zeros((len(trial), trial.n_arms), dtype=bool)
+        if propensity is None:
             model = self._propensity
             propensity = model.held_out if rows is None else model.predict(rows.X)
-            clipped = model.was_clipped(propensity)
-        if self._response is None:
-            response = np.ones(len(trial))
-        else:
-            response = (
-                self._response.held_out if rows is None else self._response.predict(_with_arm(rows))
-            )
-        return Chances(propensity, np.maximum(response, _RESPONSE_FLOOR), clipped)
+            unobserved = model.on_floor(propensity)
+        clipped = unobserved.any(axis=1)
+        if (recorded := self._response) is not None:
+            arms = np.eye(trial.n_arms)
+            by_arm = np.column_stack([recorded.predict(_with_arm(trial, arm)) for arm in arms])
+            floor = min(_RESPONSE_FLOOR, recorded.rate / 10)
+            own = recorded.held_out if rows is None else by_arm[np.arange(len(trial)), trial.arm]
+            response, unobserved = np.maximum(own, floor), unobserved | (by_arm <= floor)
+        if trial.unfollowed is not None:
+            unobserved = unobserved | trial.unfollowed[:, None]
+        return Chances(propensity, response, clipped, unobserved)
 
     @cached_property
     def _propensity(self) -> Propensity:
@@ -68,8 +73,9 @@ class Selection:
         trial, recorded = self.trial, ~np.isnan(self.trial.y)
         if recorded.all():
             return None
+        X = _with_arm(trial, np.eye(trial.n_arms)[trial.arm])
         return fit_probability(
-            _with_arm(trial), recorded, weight=trial.weight, groups=trial.groups, seed=self.seed
+            X, recorded, weight=trial.weight, groups=trial.groups, seed=self.seed
         )
 
 
@@ -94,5 +100,5 @@ def _stratum_offsets(trial: Trial, residual: Floats) -> Floats:
     return np.where(sizes >= _SMALLEST_CENTRED_STRATUM, means, 0.0)[trial.strata]
 
 
-def _with_arm(trial: Trial) -> Floats:
-    return np.column_stack([trial.X, np.eye(trial.n_arms)[trial.arm]])
+def _with_arm(trial: Trial, indicators: Floats) -> Floats:
+    return np.hstack([trial.X, np.broadcast_to(indicators, (len(trial), trial.n_arms))])

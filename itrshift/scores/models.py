@@ -106,17 +106,24 @@ class Models:
         means = self.arm_means(contrast).source
         return doubly_robust_scores(self.study.source, means, self.chances)
 
+    @property
+    def target_chances(self) -> Chances:
+        """Held-out probabilities of arms and outcomes in the target's own trial."""
+        seed = child_seed(self.seed, "target selection")
+        return self.once("target chances", Selection(self._target_trial, seed).chances)
+
     def target_trial_scores(self, target_means: Floats) -> Floats:
         """Doubly robust scores from the target's own outcomes, (m, K)."""
-        target = self.study.target
-        if not isinstance(target, Trial):
+        return doubly_robust_scores(self._target_trial, target_means, self.target_chances)
+
+    @property
+    def _target_trial(self) -> Trial:
+        if not isinstance(self.study.target, Trial):
             raise InputError(
                 "This needs the target's own trial. Pass X_target=Target(X, y=..., treatment=...), "
                 "or --target-outcomes on the command line."
             )
-        selection = Selection(target, child_seed(self.seed, "target selection"))
-        chances = self.once("target chances", selection.chances)
-        return doubly_robust_scores(target, target_means, chances)
+        return self.study.target
 
 
 def uncensored(study: Study, seed: int) -> Study:
@@ -126,9 +133,10 @@ def uncensored(study: Study, seed: int) -> Study:
     from itrshift.scores.censoring import restricted_time
 
     def replaced(trial: Trial) -> Trial:
-        times = replace(trial, y=study.sign * trial.y)
-        y = restricted_time(times, trial.event, study.horizon, child_seed(seed, "censoring"))
-        return replace(trial, y=study.sign * y, event=None)
+        assert trial.event is not None and study.horizon is not None
+        times, own_seed = replace(trial, y=study.sign * trial.y), child_seed(seed, "censoring")
+        y, unfollowed = restricted_time(times, trial.event, study.horizon, own_seed)
+        return replace(trial, y=study.sign * y, event=None, unfollowed=unfollowed)
 
     return with_outcomes(study, replaced)
 

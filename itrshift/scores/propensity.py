@@ -35,9 +35,9 @@ class Propensity:
         """Probabilities at new rows, (n, K)."""
         return self._clipped([model.predict(X) for model in self.models])
 
-    def was_clipped(self, probabilities: Floats) -> Mask:
-        """Which rows of a prediction sit on the floor."""
-        return (probabilities <= self.floor * (1 + 1e-9)).any(axis=1)
+    def on_floor(self, probabilities: Floats) -> Mask:
+        """Which entries of a prediction were clipped, (n, K)."""
+        return probabilities <= self.floor * (1 + 1e-9)
 
     def _clipped(self, columns: list[Floats]) -> Floats:
         raw = np.column_stack([1 - columns[0], columns[0]] if len(columns) == 1 else columns)

@@ -9,7 +9,6 @@ from itrshift.core.samples import Floats, Rows, Sample
 from itrshift.core.seeds import generator
 from itrshift.data.schema import Schema
 from itrshift.scores.models import Models
-from itrshift.scores.shift import pooled_groups
 from itrshift.scores.smoothing import smoothed
 
 
@@ -64,7 +63,7 @@ def learning_samples(
         return sample(source_X, scores, weight, source.groups), aim
     X, scores = np.vstack([study.shared_X, target.X]), np.vstack([scores, means.target])
     weight = np.concatenate([weight, _checked(target_weight, target, empty=True) * target.weight])
-    groups = pooled_groups(source, target)
+    groups = _pooled_groups(source, target)
     rng = generator(models.seed, "smoothing")
     if smooth and (drawn := smoothed(X, weight, means.given_shared, rng)):
         (X, scores), weight, groups = drawn, np.ones(len(drawn[0])), None
@@ -88,3 +87,13 @@ def _checked(weight: Floats, rows: Rows, *, empty: bool = False) -> Floats:
             "source. Check that both tables use the same units."
         )
     return weight
+
+
+def _pooled_groups(source: Rows, target: Rows) -> Any:
+    """Cluster codes for the two samples stacked, or None if neither has clusters."""
+    if source.groups is None and target.groups is None:
+        return None
+    first, second = (
+        np.arange(len(rows)) if rows.groups is None else rows.groups for rows in (source, target)
+    )
+    return np.concatenate([first, second + first.max() + 1])

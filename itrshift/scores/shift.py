@@ -32,7 +32,11 @@ class Shift:
 
     @classmethod
     def fit(cls, source: Rows, target: Rows, seed: int) -> Self:
-        """Fit on the features that both samples have."""
+        """Fit on the features that both samples have.
+
+        Clusters are ignored. The aim is to match these very rows, and holding out one of a few
+        clusters would hide the shift.
+        """
         complete = ~np.isnan(source.X).any(axis=0)
         pooled = np.vstack([source.X, target.X])
         filled = pooled[len(source) :]
@@ -48,7 +52,6 @@ class Shift:
             pooled,
             np.arange(len(pooled)) >= len(source),
             weight=np.concatenate([rows.weight / rows.weight.mean() for rows in (source, target)]),
-            groups=pooled_groups(source, target),
             seed=seed,
         )
         return cls(model, len(source), stand_in)
@@ -112,13 +115,3 @@ def calibrated(source_ratio: Floats, target_ratio: Floats, source: Rows, target:
     else:
         tilt = -np.sign(imbalance(0)) * _MOST_TILT
     return truncated * np.exp(tilt * gap)
-
-
-def pooled_groups(source: Rows, target: Rows) -> Any:
-    """Cluster codes for the two samples stacked, or None if neither has clusters."""
-    if source.groups is None and target.groups is None:
-        return None
-    first, second = (
-        np.arange(len(rows)) if rows.groups is None else rows.groups for rows in (source, target)
-    )
-    return np.concatenate([first, second + first.max() + 1])

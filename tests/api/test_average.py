@@ -114,7 +114,7 @@ def test_settings_that_do_not_go_together_are_refused():
         ({"method": "targeted", **LINEAR}, "needs the contrast Dragonnet"),
         ({"method": "targeted", "X_target": target}, "source's own population"),
         ({"trim": 0.05, "X_target": target}, "Omit trim"),
-        ({"X_target": Target(X, y=y, treatment=arm)}, "its own trial"),
+        ({"X_target": Target(X, y=y + 1, treatment=arm)}, "its own trial"),
     ):
         with pytest.raises(InputError, match=message):
             average_effect(X, y, treatment=arm, **given)

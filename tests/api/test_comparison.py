@@ -78,6 +78,8 @@ def test_a_rule_is_refused_on_its_own_table_even_shuffled_and_reloaded(make_tria
         evaluated(
             trial, rule, X=trial.X.iloc[::-1, ::-1], y=trial.y[::-1], treatment=trial.arm[::-1]
         )
+    with pytest.raises(its.InputError, match="Pass the estimator"):
+        evaluated(trial, model.predict, y=trial.y.round(12))
     assert evaluated(make_trial(1), rule).gain("rule").low > 0
 
 
@@ -169,6 +171,11 @@ def test_a_constant_effect_gets_one_arm_and_an_estimated_propensity_its_caveat(m
 
 
 OBSTACLES = {
+    "never followed": lambda t: {"y": t.y.mask((t.X["age"] > 60) & (t.arm == "drug"))},
+    "in only 3 clusters": lambda t: {
+        "groups": np.where(t.arm == "drug", np.arange(400) % 3, 3 + np.arange(400) % 9),
+        "propensity": None,
+    },
     "outside": lambda t: {"X_target": t.target.assign(age=t.target["age"] + 100)},
     "100% of the target lies outside": lambda t: {"X_target": t.target.assign(site="east")},
     "1 rows are too few": lambda t: {"X_target": t.target.iloc[:1]},
@@ -233,3 +240,52 @@ def test_the_real_trial_agrees_with_its_raw_difference_and_is_tighter(shared_dat
     )
     assert gain.value == pytest.approx(67.0, abs=8.9)
     assert gain.se < 8.0
+
+
+def test_a_target_of_one_clinic_still_shows_its_shift(make_trial):
+    trial = make_trial()
+    alone = evaluated(trial).to_frame()
+    in_one = evaluated(trial, X_target=its.Target(trial.target, groups=np.zeros(200))).to_frame()
+    in_two = evaluated(trial, X_target=its.Target(trial.target, groups=np.arange(200) % 2))
+    pd.testing.assert_frame_equal(in_one, alone)
+    assert in_two.overlap.effective_size < 370
+
+
+def test_no_gain_is_claimed_from_people_whom_the_source_never_saw():
+    rng = np.random.default_rng(0)
+    age, arm = rng.uniform(20, 60, (1000, 1)), rng.integers(2, size=1000)
+    target = np.r_[rng.uniform(20, 60, 850), rng.uniform(70, 85, 150)][:, None]
+    y = arm * np.maximum(3 - (age[:, 0] - 20) / 14, 0.3) + rng.normal(size=1000)
+    design = {"treatment": arm, "X_target": target, "propensity": 0.5}
+    verdict = its.evaluate(
+        lambda X: X[:, 0] < 65, age, y, **design, contrast=LinearRegression()
+    ).verdict()
+    assert verdict.advantage.value > 0
+    assert verdict.kind == "one arm"
+
+
+def test_people_who_are_never_followed_to_the_horizon_get_no_estimate():
+    rng = np.random.default_rng(0)
+    X, arm = rng.normal(size=(800, 1)), rng.integers(2, size=800)
+    death, loss = rng.exponential(8, 800), np.where(X[:, 0] > 0, rng.uniform(0, 0.5, 800), 20)
+    design = {"treatment": arm, "event": death <= loss, "horizon": 10, "propensity": 0.5}
+    result = its.evaluate({}, X, np.minimum(death, loss), **design, contrast=LinearRegression())
+    assert "never followed to an outcome" in result.obstacle
+
+
+def test_a_fixed_rule_that_overspends_is_compared_with_a_lottery_of_its_own_size(make_trial):
+    trial = make_trial()
+    result = evaluated(trial, budget=0.1)
+    lottery = result.verdict().baseline
+    assert result.share_treated(lottery) == pytest.approx(result.share_treated("rule"), abs=0.001)
+    assert "over its budget of 10%" in result.verdict().sentence
+
+
+def test_a_targets_trial_is_checked_like_the_source(make_trial):
+    trial, local = make_trial(), make_trial(1)
+    by_age = its.Target(local.X, y=local.y, treatment=over_60(local.X))
+    assert evaluated(trial, X_target=by_age).obstacle is not None
+    with pytest.raises(its.InputError, match="in the source too"):
+        evaluated(
+            trial, X_target=its.Target(trial.X[:99], y=trial.y[:99], treatment=trial.arm[:99])
+        )

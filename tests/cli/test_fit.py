@@ -111,7 +111,17 @@ def test_compare_gives_paired_differences_and_uses_a_target_trial_on_request(fil
     )
 
 
+def test_a_grouping_that_is_no_covariate_shows_its_own_effect(files):
+    said = fit("--target clinic.csv --maximize score --covariates weight --by age").stdout
+    effects = [
+        float(line.split("gains ")[1].split()[0]) for line in said.splitlines() if " gains " in line
+    ]
+    assert effects[0] < -1 < 2 < effects[3]
+
+
 BAD_OPTIONS = {
+    "--maximize =": "Name a column",
+    "--maximize score --target-where site=west --target-outcomes trial": "in both the source",
     "--maximize scor": "Did you mean 'score'",
     "": "--maximize",
     "--maximize status": "as in status=",

@@ -115,6 +115,8 @@ def test_the_target_may_lack_only_adjusted_columns(trial):
 
 BAD_INPUT = {
     "probability of 0.25": lambda t: {"propensity": 0.25},
+    "probability of 0.2,": lambda t: {"propensity": 0.2, "groups": np.arange(400) % 9},
+    "differs between strata": lambda t: {"strata": (t.arm == "drug") ^ (t.arm.index % 6 == 0)},
     "strictly between": lambda t: {"propensity": 1.0},
     "Did you mean 'placebo'": lambda t: {"control": "plcebo"},
     "only the arm": lambda t: {"treatment": ["placebo"] * 400},

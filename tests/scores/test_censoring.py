@@ -10,7 +10,10 @@ from itrshift.core.errors import InputError
 from itrshift.core.parallel import threads
 from itrshift.core.samples import Trial
 from itrshift.scores import censoring
-from itrshift.scores.censoring import restricted_time
+
+
+def restricted_time(*arguments):
+    return censoring.restricted_time(*arguments)[0]
 
 
 def trial_of(time, arm=None, X=None, weight=None, groups=None):

@@ -39,4 +39,6 @@ def test_an_estimated_propensity_is_clipped_and_counted():
     model = estimate_propensity(trial)
     truly_extreme = np.abs(expit(5 * trial.X[:, 0]) - 0.5) > 0.5 - FLOOR
     assert model.held_out.min() == pytest.approx(FLOOR, rel=0.02)
-    assert model.was_clipped(model.held_out).mean() == pytest.approx(truly_extreme.mean(), abs=0.08)
+    assert model.on_floor(model.held_out).any(axis=1).mean() == pytest.approx(
+        truly_extreme.mean(), abs=0.08
+    )
