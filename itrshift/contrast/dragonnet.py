@@ -25,7 +25,7 @@ from itrshift.scores.average import (
     overlapping,
     squashed,
 )
-from itrshift.scores.propensity import FLOOR
+from itrshift.scores.propensity import FLOOR, assigned_by_covariates
 
 _ARCHITECTURES = ("dragonnet", "tarnet", "nednet")
 _BATCHES_PER_EPOCH = 32
@@ -96,7 +96,7 @@ class Dragonnet(ContrastModel):
         by_size = int(np.clip(len(trial) // _BATCHES_PER_EPOCH, *_BATCH_SIZES))
         with threads(self.n_jobs):
             self.network_ = fit_network(
-                trial,
+                assigned_by_covariates(trial, self.random_state),
                 generator(self.random_state, "dragonnet"),
                 architecture=self.architecture,
                 targeted=self.targeted,
