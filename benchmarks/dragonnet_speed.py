@@ -53,11 +53,13 @@ def work(folder, library, replications):
         outcomes, effects = saved["y_factual"], saved["mu1"] - saved["mu0"]
     rows = []
     for number in replications:
-        start, truth = time.perf_counter(), effects[:, number - 1]
+        truth = effects[:, number - 1]
+        start, cpu_start = time.perf_counter(), time.process_time()
         average, effect = fit(X, outcomes[:, number - 1].astype(float), arm, int(number))
         pehe = np.sqrt(np.mean((effect - truth) ** 2))
-        rows.append((time.perf_counter() - start, abs(average - truth.mean()), pehe))
-    return pd.DataFrame(rows, replications, ["seconds", "error", "pehe"])
+        seconds = time.perf_counter() - start, time.process_time() - cpu_start
+        rows.append((*seconds, abs(average - truth.mean()), pehe))
+    return pd.DataFrame(rows, replications, ["seconds", "cpu", "error", "pehe"])
 
 
 def main():
@@ -76,7 +78,7 @@ def main():
         fits = pd.concat(pool.map(partial(work, given.folder, given.library), shares))
     print(fits.round(3))
     print(
-        f"{given.library}: {fits.seconds.mean():.2f} s a fit, "
+        f"{given.library}: {fits.seconds.mean():.2f} s a fit ({fits.cpu.mean():.2f} of CPU), "
         f"{60 * given.workers / fits.seconds.mean():.1f} fits a minute, "
         f"average-effect error {fits.error.mean():.3f}, root PEHE {fits.pehe.mean():.3f}"
     )

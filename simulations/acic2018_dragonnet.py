@@ -100,6 +100,7 @@ def tables(results):
             "improved, gain, loss": f"{better.mean():.0%}, {gain:.2f}, {loss:.2f}",
             "paper's changes": published[2],
         }
+    rows["TARNET"]["improved, gain, loss"] = ""
     return pd.DataFrame(rows).T
 
 

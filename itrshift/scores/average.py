@@ -93,7 +93,7 @@ def check_settings(method: str, trim: float | None) -> None:
 
 def overlapping(propensity: Floats, trim: float | Floats) -> Mask:
     """The rows that trimming keeps: those where every arm has a chance of ``trim`` or more."""
-    return (propensity >= trim).all(axis=1) & (propensity > 0).all(axis=1)
+    return np.asarray(((propensity >= trim) & (propensity > 0)).all(axis=1))
 
 
 def require_every_arm(arm: Ints, n_arms: int) -> None:
@@ -181,7 +181,8 @@ def _logistic_slopes(X: Floats, y: Mask, offset: Floats, weight: Floats) -> Floa
 
     def loss(slopes: Floats) -> tuple[float, Floats]:
         logits = offset + X @ slopes
-        return weight @ (np.logaddexp(0, logits) - y * logits), (weight * (expit(logits) - y)) @ X
+        cross_entropy = float(weight @ (np.logaddexp(0, logits) - y * logits))
+        return cross_entropy, (weight * (expit(logits) - y)) @ X
 
     def curvature(slopes: Floats) -> Floats:
         risk = expit(offset + X @ slopes)

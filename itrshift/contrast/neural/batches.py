@@ -9,7 +9,7 @@ from torch import Tensor
 from itrshift.contrast.neural.network import Network
 from itrshift.contrast.neural.objective import Losses, Objective, Terms
 from itrshift.core.folds import assign_folds
-from itrshift.core.samples import Ints, Trial
+from itrshift.core.samples import Floats, Ints, Trial
 
 _VALIDATION_FOLDS = 5
 _MOST_VALIDATION_ROWS = 10_000
@@ -23,7 +23,7 @@ class Feed:
         self.all_rows = np.arange(len(trial))
         self.arm_shares = np.bincount(trial.arm, trial.weight) / trial.weight.sum()
         self.arm_entropy = -float(self.arm_shares @ np.log(self.arm_shares))
-        known = np.ones(len(trial))
+        known: Floats = np.ones(len(trial))
         if trial.propensity is not None:
             known = trial.propensity[self.all_rows, trial.arm]
         last = np.column_stack([trial.y, trial.weight, known])

@@ -1,5 +1,6 @@
 """From a trial to a trained network, kept as NumPy arrays so that it pickles and needs no GPU."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -17,7 +18,7 @@ from itrshift.core.errors import InputError
 from itrshift.core.parallel import thread_map
 from itrshift.core.samples import Floats, Trial
 
-SCHEDULES = {
+SCHEDULES: dict[str, Callable[[Network, Terms, Feed, int], int]] = {
     "fast": train_fast,
     "paper": train_as_published,
     "paper-sgd": partial(train_as_published, warm_up=False),

@@ -83,10 +83,12 @@ class Objective:
         self.logits, self.logit_slope = like.new_zeros(2, size, layout.n_arms)
         shared = (self.representation, self.representation_slope)
         self.shared = Chain(network.shared, self.gradient.shared, X, None, *shared)
+        source, source_slope = shared if layout.shared_propensity else (X, None)
         self.propensity = Chain(
             network.propensity,
             self.gradient.propensity,
-            *(shared if layout.shared_propensity else (X, None)),
+            source,
+            source_slope,
             self.logits,
             self.logit_slope,
         )

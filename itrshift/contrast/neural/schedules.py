@@ -31,13 +31,19 @@ _LEAST_COOLING_STEPS = 100
 class _Adam:
     # The functional form: the optimiser classes cost a second to import and 50 us a step.
     def __init__(self, values: Tensor, beta2: float, eps: float) -> None:
-        self.state = ([torch.zeros_like(values)], [torch.zeros_like(values)], [])
+        self.moments = [torch.zeros_like(values)], [torch.zeros_like(values)]
         self.values, self.steps = values, values.new_zeros(())
-        self.settings = {"beta1": 0.9, "beta2": beta2, "eps": eps, "weight_decay": 0.0}
+        self.settings = {
+            "beta1": 0.9,
+            "beta2": beta2,
+            "eps": eps,
+            "weight_decay": 0.0,
+            "amsgrad": False,
+        }
 
     def __call__(self, gradient: Tensor, rate: float) -> None:
-        tensors = ([self.values], [gradient], *self.state, [self.steps])
-        adam(*tensors, fused=True, amsgrad=False, maximize=False, lr=rate, **self.settings)
+        tensors = ([self.values], [gradient], *self.moments)
+        adam(*tensors, [], [self.steps], fused=True, maximize=False, lr=rate, **self.settings)
 
 
 class _Nesterov:
@@ -137,7 +143,7 @@ def train_as_published(
                 step(gradient, rate)
             training_losses.append(total)
             validation_losses.append(sum(validation()))
-            if epoch - max(np.argmin(training_losses), last_halved) >= 5:
+            if epoch - max(int(np.argmin(training_losses)), last_halved) >= 5:
                 rate, last_halved = rate / 2, epoch
             if epoch - np.argmin(validation_losses) >= patience:
                 break
