@@ -85,6 +85,7 @@ class _Link:
     """The weighted spline fit of the effects on one index."""
 
     direction: Floats
+    spline: CubicSpline
     index: Floats
     basis: Floats
     fitted: Floats
@@ -107,10 +108,9 @@ class _IndexRows:
     def solve(self, direction: Floats) -> _Link:
         """Solve the score equation from a start. The knots follow the index once, then stay."""
         for _ in range(2):
-            spline = self._spline(self.x @ direction)
-            link = self._link(direction, spline)
+            link = self._link(direction, self._spline(self.x @ direction))
             for _ in range(_MAX_STEPS):
-                if (better := self._step(link, spline)) is None:
+                if (better := self._step(link)) is None:
                     break
                 link = better
             direction = link.direction
@@ -119,7 +119,7 @@ class _IndexRows:
     def covariance(self, link: _Link, groups: Ints | None) -> Floats | None:
         """The sandwich covariance of the direction, (r, r); None if it is not identified."""
         tangent, gradient = self._gradient(link)
-        information = gradient.T * self.share @ gradient
+        information = self._curvature(link, tangent)
         if (np.linalg.eigvalsh(information) <= _SINGULAR * (self.share @ link.slope**2)).any():
             return None
         scores = gradient * (self.share * (self.effect - link.fitted))[:, None]
@@ -131,13 +131,30 @@ class _IndexRows:
         n_unknowns = tangent.shape[1] + link.basis.shape[1]
         return influence.T @ influence * len(scores) / (len(scores) - n_unknowns)
 
-    def _step(self, link: _Link, spline: CubicSpline) -> _Link | None:
+    def _curvature(self, link: _Link, tangent: Floats) -> Floats:
+        """Half the error's second derivative as b turns and the spline is refitted.
+
+        Gauss-Newton's version drops the terms in the residuals. It then counts the noise in g' as
+        information, and its standard errors are too small.
+        """
+        turned, residual = self.x @ tangent, self.effect - link.fitted
+        inside = np.clip(link.index, link.spline.x[0], link.spline.x[-1])
+        bend = link.spline(inside, 2) @ self._regress(link.basis, self.effect)
+        direct = turned.T * (self.share * (link.slope**2 - residual * bend)) @ turned
+        direct += np.eye(len(direct)) * (self.share @ (residual * link.slope * link.index))
+        mixed = link.basis.T * link.slope - link.spline(inside, 1).T * residual
+        mixed = mixed * self.share @ turned
+        of_spline = link.basis.T * self.share @ link.basis
+        return direct - mixed.T @ np.linalg.lstsq(of_spline, mixed, rcond=_SINGULAR)[0]
+
+    def _step(self, link: _Link) -> _Link | None:
         tangent, gradient = self._gradient(link)
         move = tangent @ self._regress(gradient, self.effect - link.fitted)
         move /= max(1.0, float(np.linalg.norm(move)))
         while np.linalg.norm(move) > 1e-6:
             moved = link.direction + move
-            if (found := self._link(moved / np.linalg.norm(moved), spline)).error < link.error:
+            found = self._link(moved / np.linalg.norm(moved), link.spline)
+            if found.error < link.error:
                 return found
             move /= 2
         return None
@@ -164,7 +181,7 @@ class _IndexRows:
         heights = self._regress(basis, self.effect)
         fitted = basis @ heights
         error = float(self.share @ (self.effect - fitted) ** 2)
-        return _Link(direction, index, basis, fitted, derivative @ heights, error)
+        return _Link(direction, spline, index, basis, fitted, derivative @ heights, error)
 
     def _regress(self, columns: Floats, values: Floats) -> Floats:
         weighted = columns.T * self.share
