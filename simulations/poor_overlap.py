@@ -87,7 +87,7 @@ def draw(results):
         axes.set_xticks([], minor=True)
         axes.set(title=case, xlabel="Source rows")
     panels[0].set_ylabel("Regret")
-    panels[0].legend(frameon=False, fontsize=9)
+    panels[1].legend(frameon=False, fontsize=8, loc="lower left")
     return figure
 
 

@@ -111,19 +111,18 @@ def print_table(title, rows, columns):
 
 def print_details(results, columns):
     """Paired differences from Standard, the tuning that was chosen, and the time taken."""
-    by_target = results.groupby("target", sort=False)
     gaps = results[METHODS[1:] + VARIANTS[:1]].sub(results["Standard"], axis=0)
     gaps = mean_and_error(gaps.groupby(results["target"], sort=False))
-    print_table("V less Standard's", gaps, columns)
-    radii = results[["Standard's radius", "LR-ITR's radius"]]
-    small = (radii <= 1).groupby(results["target"], sort=False).mean().add_suffix(" is at most 1")
-    print_table("Share in which", {**small, "c is 1": by_target["c"].agg(_share_of_ones)}, columns)
+    standard_kept = (results["c"] == 1).groupby(results["target"], sort=False).mean()
+    print_table("V less Standard's", {**gaps, "Share with c = 1": standard_kept}, columns)
+
+    first = results[results["target"] == results["target"].iloc[0]]
+    for method in ("Standard", "LR-ITR"):
+        by_radius = first.groupby(f"{method}'s radius")[method]
+        rows = {"Share of replicates": by_radius.size() / len(first), "V": by_radius.mean()}
+        print_table(f"{method} at the first target, by chosen radius", rows, by_radius.groups)
     seconds = results.groupby("replicate")["seconds"].max()
     print(f"\n{len(seconds)} replicates took {seconds.sum():.0f} s of processor time.")
-
-
-def _share_of_ones(values):
-    return np.mean(values == 1)
 
 
 def new_figure(panels=1):
