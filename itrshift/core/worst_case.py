@@ -58,7 +58,7 @@ def worst_case(losses: Floats, mass: Floats, c: float, k: float = 2.0) -> WorstC
     span = largest - float(values[0])
     depths, share = (largest - values[::-1]) / span, share[::-1].copy()
     if power == 1:
-        reach = depths[min(np.searchsorted(np.cumsum(share), 1 / c), len(depths) - 1)]
+        reach = depths[min(int(np.searchsorted(np.cumsum(share), 1 / c)), len(depths) - 1)]
     else:
         reach = _best_reach(depths, share, c, power)
     excess, share = _excess(depths, share, reach)

@@ -184,7 +184,7 @@ def _starts(
 ) -> list[Floats]:
     """The origin, and random boundaries through rows that matter, with the better side treated."""
     columns, gain = problem.columns, problem.gain
-    starts = [np.zeros(len(columns) + 1)]
+    starts: list[Floats] = [np.zeros(len(columns) + 1)]
     if len(columns) == 0 or not gain.any():
         return starts
     slopes = rng.standard_normal((count - 1, len(columns)))

@@ -199,7 +199,8 @@ def _whitening(data: TwoArms) -> Floats:
 
 
 def _check_size(rows: _IndexRows, groups: Ints | None) -> None:
-    n_units = effective_size(rows.share if groups is None else np.bincount(groups, rows.share))
+    shares = rows.share if groups is None else np.bincount(groups, rows.share).astype(float)
+    n_units = effective_size(shares)
     if n_units < (needed := _ROWS_PER_UNKNOWN * (rows.x.shape[1] + rows.n_knots)):
         raise InputError(
             f"The single-index rule has no penalty, so its {rows.x.shape[1]} columns need an "

@@ -119,7 +119,8 @@ class ULSIF(BaseEstimator):
     def _rows(self, table: Any, weights: Any, side: str) -> Rows:
         """The rows that count, with weights of mean 1."""
         X = self.schema_.encode(table, f"X_{side}")
-        weight, name = np.ones(len(X)), f"{side}_weight"
+        name = f"{side}_weight"
+        weight: Floats = np.ones(len(X))
         if weights is not None:
             weight = as_numbers(as_column(weights, name, table, len(X)), name)
         if not (weight >= 0).all():
@@ -156,7 +157,7 @@ class _Space:
     @classmethod
     def of(cls, X: Floats, standardize: bool) -> Self:
         canonical = Canonical.of(X)
-        flagged = np.isnan(X).any(axis=0)[canonical.columns]
+        flagged = np.asarray(np.isnan(X).any(axis=0))[canonical.columns]
         shrink = np.sqrt(max(len(flagged) + flagged.sum(), _UNSHRUNK_COLUMNS) / _UNSHRUNK_COLUMNS)
         alike = np.full(len(flagged), 1 / shrink, dtype=np.float32)
         return cls(canonical, flagged, alike if standardize else canonical.scale)

@@ -86,4 +86,4 @@ def test_an_arm_too_rare_to_model_takes_the_mean_variance():
 def test_bad_parameters_are_refused_by_name(parameters):
     X = np.random.default_rng(0).normal(size=(40, 2))
     with pytest.raises(InputError, match=next(iter(parameters))):
-        weights_of(Retargeting(**parameters), X, X[:, 0], np.arange(40) % 2, 0.5)
+        weights_of(Retargeting(**parameters), X, X.sum(axis=1), np.arange(40) % 2, 0.5)
