@@ -61,6 +61,8 @@ class ShiftITR(BaseEstimator):
         counts_: How many source rows were used, and why others were left out.
     """
 
+    rule_: Rule
+
     # Under scikit-learn's metadata routing, these reach fit and score without being requested.
     __metadata_request__fit = __metadata_request__score = dict.fromkeys(_DESIGN, True)
 

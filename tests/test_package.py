@@ -93,3 +93,13 @@ def test_ctrl_c_leaves_earlier_output_whole(make_trial, tmp_path):
         assert "Traceback" not in running.communicate(timeout=60)[1]
     assert running.returncode == 130
     assert [(p.name, p.read_text()) for p in out.iterdir()] == [("rule.json", "earlier")]
+
+
+def test_kernels_still_compile_where_no_cache_can_be_written():
+    # numba can find no folder in which to cache a function that was never in a file.
+    code = (
+        "from itrshift.core.compiled import kernel\n"
+        "exec(compile('def double(x): return 2 * x', 'absent/kernels.py', 'exec'))\n"
+        "assert kernel()(double)(4) == 8"
+    )
+    assert "numba" in loaded_by(code)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
@@ -44,7 +44,7 @@ class StudyOptions:
     target_weights: str | None
     event: str | None
     horizon: float | None
-    target_outcomes: str | None
+    target_outcomes: Literal["trial", "pooled"] | None
     target_propensity: str | None
     target_sheet: str | None
     seed: int

@@ -60,7 +60,7 @@ class Adapted(ContrastModel):
             raise InputError(f"contrast is {self.estimator!r}, which has no fit method.")
         model = fresh(self.estimator, self.random_state or 0)
         self.n_arms_ = trial.n_arms
-        self.baseline_ = None
+        self.baseline_: Any = None
         self.imputer_ = None
         if hasattr(model, "const_marginal_effect") or not _accepts(model.fit, "treatment"):
             self.imputer_ = SimpleImputer(add_indicator=True, keep_empty_features=True).fit(trial.X)

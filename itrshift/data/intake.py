@@ -69,7 +69,7 @@ class Intake:
     def rows(self, schema: Schema, sample_weight: Any = None, groups: Any = None) -> Rows:
         """Covariates, weights and clusters."""
         self._drop_weightless(sample_weight)
-        weight = np.ones(len(self.kept))
+        weight: Floats = np.ones(len(self.kept))
         if sample_weight is not None:
             weight = self._numbers(sample_weight, "sample_weight")
             weight = rounded(weight / weight.mean())
@@ -182,7 +182,7 @@ class Intake:
         seen = ~np.isnan(self._outcome(y, None)[0])
         has_arm = np.zeros((len(labels), n_arms), dtype=bool)
         has_arm[codes[seen], arm[seen]] = True
-        incomplete = ~has_arm.all(axis=1)
+        incomplete = has_arm.sum(axis=1) < n_arms
         if incomplete.all():
             raise InputError(
                 f"No stratum in {self._name(strata, 'strata')} has outcomes in every arm. "

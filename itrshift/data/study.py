@@ -6,13 +6,13 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from itrshift.core.errors import InputError, suggestion
 from itrshift.core.samples import Floats, Ints, Mask, Moments, Rows, Trial
 from itrshift.data.arms import costs_by_arm, find_arms
 from itrshift.data.intake import Counts, Intake
 from itrshift.data.labels import Label, label_key
+from itrshift.data.leaks import refuse_copies, refuse_shared_rows
 from itrshift.data.schema import Schema
 from itrshift.data.tables import as_frame, find_column
 from itrshift.data.target import Target
@@ -120,7 +120,7 @@ def build_study(
         strata=strata,
         event=event,
     )
-    _refuse_copies(trial, schema)
+    refuse_copies(trial, schema)
     optional = _named_covariates(adjust, schema)
     if len(optional) == len(schema.names):
         raise InputError("adjust names every covariate, which leaves none for the rule.")
@@ -177,26 +177,9 @@ def _with_target(study: Study, target: Target, optional: set[str]) -> Study:
         # One clinic is not a sample of clinics: it is the population, and its people the sample.
         rows = replace(rows, groups=None)
     if isinstance(rows, Trial):
-        _refuse_shared_rows(study.source, study.schema.features_of(shared.names), rows)
+        refuse_shared_rows(study.source, study.schema.features_of(shared.names), rows)
     origin = Origin(target.X, intake.kept, intake.counts)
     return replace(study, target=rows, shared=shared, target_origin=origin)
-
-
-def _refuse_shared_rows(source: Trial, features: list[int], target: Trial) -> None:
-    """People in both trials would train the rule that their own outcomes then judge."""
-    own, others = (
-        pd.util.hash_pandas_object(pd.DataFrame(np.column_stack(parts)), index=False)
-        for parts in (
-            (source.X[:, features], source.y, source.arm),
-            (target.X, target.y, target.arm),
-        )
-    )
-    # Where source rows repeat one another, a match is no sign of the same person.
-    if own.duplicated().mean() < 0.02 and others.isin(own).mean() > 0.2:
-        raise InputError(
-            f"{others.isin(own).sum():,} rows of the target's trial are in the source too. Take "
-            "them out of the source (--where), or give only the target's covariates."
-        )
 
 
 def _shared_schema(study: Study, intake: Intake, optional: set[str]) -> Schema:
@@ -249,20 +232,3 @@ def _check_outcome_settings(larger_is_better: Any, event: Any, horizon: Any) -> 
         raise InputError("A time-to-event outcome needs both event and horizon.")
     if horizon is not None and not (isinstance(horizon, Real) and 0 < float(horizon) < np.inf):
         raise InputError(f"horizon is {horizon!r}. Give a positive time, in the outcome's units.")
-
-
-def _refuse_copies(trial: Trial, schema: Schema) -> None:
-    """A whole export passed as X holds the arm and the outcome, and then nothing is estimable."""
-    recorded = np.flatnonzero(~np.isnan(trial.y))
-    same = (trial.X[recorded[:100]] == trial.y[recorded[:100], None]).all(axis=0)
-    same[same] = (trial.X[:, same][recorded] == trial.y[recorded, None]).all(axis=0)
-    in_arm = [trial.X[trial.arm == code] for code in range(trial.n_arms)]
-    fixed = np.all([np.ptp(X, axis=0) == 0 for X in in_arm], axis=0)
-    fixed &= np.ptp([X[0] for X in in_arm], axis=0) > 0
-    for fault, features in (("is the outcome itself", same), ("is fixed by the arm", fixed)):
-        if features.any():
-            name = schema.names[schema.covariate_of[int(features.argmax())]]
-            raise InputError(
-                f"Covariate {name!r} {fault}. Covariates must be known before treatment: "
-                "leave it out."
-            )

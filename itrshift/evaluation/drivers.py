@@ -41,7 +41,7 @@ def driver_table(predictors: Predictors, schema: Schema, seed: int) -> pd.DataFr
 
     def movement(name: str) -> list[float]:
         shuffled, features = rows.X.copy(), schema.features_of([name])
-        shuffled[:, features] = rows.X[np.ix_(donors, features)]
+        shuffled[:, features] = rows.X[:, features][donors]
         changes = (after - before for after, before in zip(fitted(shuffled), intact, strict=True))
         return [root_mean_square(change * root_weight) / np.sqrt(2) for change in changes]
 

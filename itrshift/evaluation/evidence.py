@@ -121,7 +121,8 @@ class Evidence:
         fitted = _dot(choice.target, self.means.target - less)
         weight = self.target.weight if among is None else self.target.weight * among.target
         from_source, source_variance = self._source_correction(choice, among)
-        share, from_target = 1.0, np.zeros(len(fitted))
+        share = 1.0
+        from_target: Floats = np.zeros(len(fitted))
         if using != "source":
             from_target = self._target_residuals(choice)
             target_se = weighted_mean(from_target, weight, self.target.groups)[1].se

@@ -132,7 +132,7 @@ def describe_overlap(study: Study, evidence: Evidence, chances: Chances) -> Over
     assert gaps is not None
     return replace(
         describe_trial(study.source, evidence.source_weight, chances, "source"),
-        n_target=target.size if isinstance(target, Moments) else target and len(target),
+        n_target=len(target) if isinstance(target, Rows) else getattr(target, "size", None),
         share_outside=float(np.average(gaps.outside, weights=evidence.target_weight)),
         unseen_levels=tuple(name for name, rows in _unseen(study).items() if rows.any()),
         target_clusters=_cluster_count(target),

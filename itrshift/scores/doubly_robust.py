@@ -53,7 +53,7 @@ class Selection:
             model = self._propensity
             propensity = model.held_out if rows is None else model.predict(rows.X)
             unobserved = model.on_floor(propensity)
-        clipped = unobserved.any(axis=1)
+        clipped = unobserved.sum(axis=1) > 0
         if (recorded := self._response) is not None:
             arms = np.eye(trial.n_arms)
             by_arm = np.column_stack([recorded.predict(_with_arm(trial, arm)) for arm in arms])

@@ -141,7 +141,7 @@ def uncensored(study: Study, seed: int) -> Study:
     return with_outcomes(study, replaced)
 
 
-def _identity(part: Any) -> Hashable:
+def _identity(part: Any) -> Any:
     if part is None or isinstance(part, bool | int | float | str):
         return part
     if isinstance(part, tuple | list):

@@ -40,7 +40,7 @@ class Shift:
         complete = ~np.isnan(source.X).any(axis=0)
         pooled = np.vstack([source.X, target.X])
         filled = pooled[len(source) :]
-        stand_in = np.full(len(complete), np.nan)
+        stand_in = np.full(pooled.shape[1], np.nan)
         for feature in np.flatnonzero(complete):
             blank = np.isnan(filled[:, feature])
             seen = source.X[:, feature] if blank.all() else filled[~blank, feature]

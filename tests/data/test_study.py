@@ -124,6 +124,7 @@ BAD_INPUT = {
         "treatment": t.arm.mask(t.arm.index == 3, "durg"),
         "propensity": None,
     },
+    "limit is 50 arms": lambda t: {"treatment": t.y},
     "399 values": lambda t: {"y": t.y.to_numpy()[1:]},
     "infinite in row 5": lambda t: {"y": t.y.mask(t.y.index == 5, np.inf)},
     "wherever it is recorded": lambda t: {"y": np.ones(400)},
