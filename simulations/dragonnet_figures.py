@@ -1,6 +1,6 @@
 """Why Dragonnet should beat TARNET: the explanatory figures of Shi, Blei and Veitch (2019).
 
-    python simulations/dragonnet_figures.py DATA/acic2018 --runs 2
+    python simulations/dragonnet_figures.py DATA/acic2018 --runs 1
 
 The folder is that of acic2018_dragonnet.py, with scaling_params.csv. Both networks use the plug-in
 estimator. Errors are in units of each set's outcome SD, which runs from 0.6 to 1,200.
@@ -67,7 +67,7 @@ def draw(holdout, outcome_only, by_size, path):
     figure = Figure(figsize=(8, 6), layout="constrained")
     (outcome, effect), (covariates, size) = figure.subplots(2, 2)
     for axes, name in ((outcome, "outcome"), (effect, "effect")):
-        axes.loglog(holdout[name, "TARNET"], holdout[name, "Dragonnet"], "o")
+        axes.plot(holdout[name, "TARNET"], holdout[name, "Dragonnet"], "o")
         ends = holdout[name].min(axis=None), holdout[name].max(axis=None)
         axes.plot(ends, ends, color="grey", linewidth=1)
         axes.set(title=f"Held-out {name} error", xlabel="TARNET", ylabel="Dragonnet")
@@ -79,7 +79,7 @@ def draw(holdout, outcome_only, by_size, path):
         ylabel="TARNET's error minus Dragonnet's",
     )
     for method in RIVALS:
-        size.loglog(by_size.index, by_size[method], "o-", label=method)
+        size.semilogx(by_size.index, by_size[method], "o-", label=method)
     size.set(title="Mean effect error by sample size", xlabel="Rows")
     size.legend(frameon=False)
     figure.savefig(path, dpi=90)
