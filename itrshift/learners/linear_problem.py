@@ -4,12 +4,12 @@ A rule is an array of coefficients, (1 + q, K): the intercepts, then a row for e
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from itrshift.core.estimate import effective_size
+from itrshift.core.lazy import on_first_use
 from itrshift.core.samples import Floats, Ints
 from itrshift.learners.budget import SHARE_SLACK
 
@@ -26,7 +26,7 @@ class Candidate:
     arm: Ints
     earned: Floats
 
-    @cached_property
+    @on_first_use
     def value(self) -> float:
         """The total reward."""
         return float(self.earned.sum())
@@ -106,22 +106,22 @@ class Problem(Payoff):
     columns: Floats
     covariate_of: Ints
 
-    @cached_property
+    @on_first_use
     def size(self) -> float:
         """The effective number of rows."""
         return effective_size(self.share)
 
-    @cached_property
+    @on_first_use
     def n_covariates(self) -> int:
         """The number of covariates."""
         return int(self.covariate_of.max(initial=-1)) + 1
 
-    @cached_property
+    @on_first_use
     def mean(self) -> Floats:
         """The columns' weighted means."""
         return self.columns @ self.share
 
-    @cached_property
+    @on_first_use
     def covariance(self) -> Floats:
         """The columns' weighted covariance, (q, q)."""
         scaled = (self.columns - self.mean[:, None]) * np.sqrt(self.share)

@@ -1,7 +1,6 @@
 """A fitted contrast model's arm means, honest at its own training rows."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from sklearn.base import clone
 
 from itrshift.core.errors import InputError
 from itrshift.core.folds import assign_folds
+from itrshift.core.lazy import on_first_use
 from itrshift.core.parallel import worker_map
 from itrshift.core.protocols import OutcomeModel
 from itrshift.core.samples import Floats, Rows, Trial
@@ -53,7 +53,7 @@ class ArmMeans:
         """The model fitted on every source row that has an outcome."""
         return self._on_all_rows[0]
 
-    @cached_property
+    @on_first_use
     def source(self) -> Floats:
         """Arm means at the source rows, (n, K), none fitted with its own outcome."""
         source = self.study.source
@@ -65,7 +65,7 @@ class ArmMeans:
             means[~recorded] = model.arm_means(source.X[~recorded])
         return means
 
-    @cached_property
+    @on_first_use
     def target(self) -> Floats:
         """Arm means at the target rows, (m, K); at the source rows if there are none."""
         target = self.study.target
@@ -77,13 +77,13 @@ class ArmMeans:
             return self.model.arm_means(X)
         return self._projection.predict(X)
 
-    @cached_property
+    @on_first_use
     def _projection(self) -> Projection:
         source = self.study.source
         rows = Rows(X=self.study.shared_X, weight=source.weight, groups=source.groups)
         return Projection.fit(rows, self.source, self.seed)
 
-    @cached_property
+    @on_first_use
     def _on_all_rows(self) -> tuple[OutcomeModel, Floats | None]:
         return self._fit(~np.isnan(self.study.source.y))
 

@@ -1,11 +1,11 @@
 """Doubly robust scores, corrected for the arm received and for missing outcomes."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from itrshift.core.lazy import on_first_use
 from itrshift.core.samples import Floats, Mask, Trial
 from itrshift.scores.probability import fit_probability
 from itrshift.scores.propensity import Propensity, estimate_propensity
@@ -64,11 +64,11 @@ class Selection:
             unobserved = unobserved | trial.unfollowed[:, None]
         return Chances(propensity, response, clipped, unobserved)
 
-    @cached_property
+    @on_first_use
     def _propensity(self) -> Propensity:
         return estimate_propensity(self.trial, self.seed)
 
-    @cached_property
+    @on_first_use
     def _response(self) -> Any:
         trial, recorded = self.trial, ~np.isnan(self.trial.y)
         if recorded.all():

@@ -1,11 +1,11 @@
 """The terms of an additive model, and the screen that chooses which to try."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from itrshift.core.lazy import on_first_use
 from itrshift.core.samples import Floats, Ints, Mask
 from itrshift.scores.basis import Basis
 
@@ -46,12 +46,12 @@ class Terms:
         empty = np.zeros(0, dtype=np.intp)
         return cls(basis, n_arms, empty, empty, empty, np.zeros(6))
 
-    @cached_property
+    @on_first_use
     def family(self) -> Ints:
         """The kind of each term, plus 3 in the effects."""
         return np.where(self.right > 0, PRODUCT, self.basis.order[self.left]) + 3 * self.in_effect
 
-    @cached_property
+    @on_first_use
     def bounds(self) -> Ints:
         """Term t owns the design columns ``bounds[t]`` to ``bounds[t + 1] - 1``."""
         sizes = _n_functions(self.basis)[self.left] * np.where(self.in_effect, self.n_arms - 1, 1)
@@ -62,7 +62,7 @@ class Terms:
         """The most numbers held for one row."""
         return max(self.bounds[-1], len(self.basis.order))
 
-    @cached_property
+    @on_first_use
     def factors(self) -> Ints:
         """For each design column, its two functions and its contrast (0 for none); (3, columns)."""
         term = np.repeat(np.arange(len(self.left)), np.diff(self.bounds))
@@ -72,7 +72,7 @@ class Terms:
         free = np.outer([0, 0, 1], np.arange(self.n_arms))
         return np.hstack([free, owned])
 
-    @cached_property
+    @on_first_use
     def _relatives(self) -> Ints:
         """Each term's twin in the baseline and the two lines under it, or -1; (3, terms)."""
         kind = self.family % 3

@@ -1,4 +1,5 @@
 import os
+import threading
 
 import joblib
 import numpy as np
@@ -50,6 +51,20 @@ def test_the_evaluation_does_not_depend_on_the_other_candidates(make_trial):
     alone = evaluated(trial).gain("rule")
     beside = evaluated(trial, {"other": its.ShiftITR(LinearRegression()), "rule": over_60})
     assert beside.gain("rule") == alone
+
+
+def test_folds_are_fitted_side_by_side(make_trial):
+    both_fitting = threading.Barrier(2, timeout=30)
+
+    class Meets:
+        def fit_trial(self, rows, focus=None):
+            both_fitting.wait()
+
+        def arm_means(self, X):
+            return np.zeros((len(X), 2))
+
+    evaluated(make_trial(), contrast=Meets(), n_folds=2, n_jobs=2)
+    assert not both_fitting.broken
 
 
 def test_identical_parts_are_fitted_once_a_fold(make_trial):
