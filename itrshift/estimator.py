@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from itrshift.contrast.adapters import as_outcome_model
-from itrshift.core.errors import ExtrapolationWarning, InputError
+from itrshift.core.errors import ExtrapolationWarning, InputError, listing
 from itrshift.core.parallel import threads
 from itrshift.core.progress import stage
 from itrshift.core.samples import Floats, Rows
@@ -20,7 +20,7 @@ from itrshift.data.study import Study, build_study
 from itrshift.evaluation.candidates import fixed_candidate
 from itrshift.evaluation.crossfit import cross_fit
 from itrshift.evaluation.evidence import Paired
-from itrshift.evaluation.overlap import MOST_OUTSIDE, outside_support
+from itrshift.evaluation.overlap import MOST_OUTSIDE, beyond_range, outside_support
 from itrshift.learners.linear import LinearRule
 from itrshift.rules.rule import Rule
 from itrshift.scores.arm_means import fresh
@@ -205,7 +205,8 @@ class ShiftITR(BaseEstimator):
 
     def _study(self, X: Any, y: Any, **design: Any) -> Study:
         names = ("horizon", "control", "larger_is_better", "cost", "adjust")
-        return build_study(X, y, **design, **{name: getattr(self, name) for name in names})
+        with threads(self.n_jobs):
+            return build_study(X, y, **design, **{name: getattr(self, name) for name in names})
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -221,10 +222,11 @@ def _warn_of_extrapolation(models: Models) -> None:
     outside = outside_support(models.study, Paired(shift.source_ratio, shift.target_ratio))
     share = np.average(outside, weights=models.study.target.weight)
     if share > MOST_OUTSIDE:
+        where = f" in {listing(names)}" if (names := beyond_range(models.study)) else ""
         warnings.warn(
-            f"{share:.0%} of the target lies outside the source, where the rule is a guess. Check "
-            "that both tables use the same units and labels; in a Pipeline, set "
-            'transform_input=["X_target"].',
+            f"{share:.0%} of the target lies outside the source{where}, where the rule is a guess. "
+            "Check that both tables use the same units and labels, and hold no identifier; in a "
+            'Pipeline, set transform_input=["X_target"].',
             ExtrapolationWarning,
             stacklevel=3,
         )

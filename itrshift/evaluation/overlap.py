@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from itrshift.core.estimate import effective_size
+from itrshift.core.estimate import effective_size, root_mean_square
 from itrshift.core.samples import Floats, Mask, Moments, Rows, Trial
 from itrshift.data.study import Study
 from itrshift.data.tables import find_column
@@ -37,6 +37,7 @@ class Overlap:
             level, a value well beyond the source's range, or a density ratio above every source
             row's.
         unseen_levels: The covariates in which the target has levels that the source lacks.
+        beyond_range: The covariates in which much of the target is beyond the source's range.
         n_clipped: Source rows whose estimated propensity was clipped.
         share_unobserved: The share of the target for whom some arm was almost never given, or
             its outcome almost never recorded.
@@ -53,6 +54,7 @@ class Overlap:
     smallest_arm: float
     share_outside: float
     unseen_levels: tuple[str, ...]
+    beyond_range: tuple[str, ...]
     n_clipped: int
     share_unobserved: float
     source_clusters: int | None
@@ -115,6 +117,11 @@ class Overlap:
         if self.unseen_levels:
             names = ", ".join(self.unseen_levels)
             said.append(f"The target has levels that the source lacks in: {names}.")
+        if self.beyond_range:
+            said.append(
+                "Much of the target is beyond the source's range in: "
+                f"{', '.join(self.beyond_range)}. Check the units, and leave out any identifier."
+            )
         if self.n_clipped:
             said.append(f"The estimated propensity was clipped in {self.n_clipped:,} rows.")
         for sample, count in (("source", self.source_clusters), ("target", self.target_clusters)):
@@ -135,6 +142,7 @@ def describe_overlap(study: Study, evidence: Evidence, chances: Chances) -> Over
         n_target=len(target) if isinstance(target, Rows) else getattr(target, "size", None),
         share_outside=float(np.average(gaps.outside, weights=evidence.target_weight)),
         unseen_levels=tuple(name for name, rows in _unseen(study).items() if rows.any()),
+        beyond_range=beyond_range(study),
         target_clusters=_cluster_count(target),
     )
 
@@ -152,6 +160,7 @@ def describe_trial(trial: Trial, weight: Floats, chances: Chances, name: str) ->
         smallest_arm=min(effective_size(in_arms[rows]) for rows in arms),
         share_outside=0.0,
         unseen_levels=(),
+        beyond_range=(),
         n_clipped=int(chances.clipped.sum()),
         share_unobserved=float(np.average(chances.unobserved.any(axis=1), weights=weight)),
         source_clusters=_cluster_count(trial),
@@ -164,27 +173,38 @@ def describe_trial(trial: Trial, weight: Floats, chances: Chances, name: str) ->
 
 def outside_support(study: Study, ratio: Paired) -> Mask:
     """Which target rows are unlike any in the source, given both samples' density ratios."""
-    target, X = study.target, study.shared_X
-    if not isinstance(target, Rows):
-        return np.zeros(len(X), dtype=bool)
-    low, high = np.fmin.reduce(X), np.fmax.reduce(X)
-    margin = _RANGE_MARGIN * (high - low)
-    outside = (low - margin > target.X).any(axis=1) | (high + margin < target.X).any(axis=1)
+    if not isinstance(study.target, Rows):
+        return np.zeros(len(study.source), dtype=bool)
+    outside = _beyond(study.shared_X, study.target.X).any(axis=1)
     outside |= ratio.target > 1.01 * ratio.source.max()
     for rows in _unseen(study).values():
         outside |= rows
     return outside
 
 
+def beyond_range(study: Study) -> tuple[str, ...]:
+    """The covariates in which much of the target is well beyond the source's range."""
+    if not isinstance(study.target, Rows):
+        return ()
+    features = np.flatnonzero(_beyond(study.shared_X, study.target.X).mean(axis=0) > _POOR_OUTSIDE)
+    return tuple(dict.fromkeys(study.shared.names[study.shared.covariate_of[f]] for f in features))
+
+
+def _beyond(source: Floats, target: Floats) -> Mask:
+    low, high = np.fmin.reduce(source), np.fmax.reduce(source)
+    margin = _RANGE_MARGIN * (high - low)
+    return (target < low - margin) | (target > high + margin)
+
+
 def balance_table(study: Study, evidence: Evidence) -> pd.DataFrame:
     """Each shared feature's means, and its standardised difference before and after weighting."""
     X, target = study.shared_X, study.target
-    source_mean, source_variance = _moments(X, study.source.weight)
+    source_mean, source_sd = _moments(X, study.source.weight)
     weighted = _moments(X, evidence.source_weight)[0]
-    target_mean, target_variance = _moments(
+    target_mean, target_sd = _moments(
         target.X if isinstance(target, Rows) else X, evidence.target_weight
     )
-    spread = np.sqrt((source_variance + target_variance) / 2)
+    spread = np.hypot(source_sd, target_sd) / np.sqrt(2)
     spread[~(spread > 0)] = 1.0
     columns = {
         "source": source_mean,
@@ -200,8 +220,9 @@ def _moments(X: Floats, weight: Floats) -> tuple[Floats, Floats]:
     moments = np.full((2, X.shape[1]), np.nan)
     for feature, column in enumerate(X.T):
         if (seen := ~np.isnan(column)).any():
-            mean = np.average(column[seen], weights=weight[seen])
-            moments[:, feature] = mean, np.average((column[seen] - mean) ** 2, weights=weight[seen])
+            share = weight[seen] / (weight[seen].mean() or 1.0)
+            mean = np.mean(share * column[seen])
+            moments[:, feature] = mean, root_mean_square(np.sqrt(share) * (column[seen] - mean))
     return moments[0], moments[1]
 
 
