@@ -171,7 +171,7 @@ class Dragonnet(ContrastModel):
 
     def _check_parameters(self) -> None:
         if find_spec("torch") is None:
-            raise InputError("Dragonnet needs torch: pip install 'itrshift[neural]'.")
+            raise InputError("Dragonnet needs the extra itrshift[neural]: pip install torch.")
         from itrshift.contrast.neural.fitted import SCHEDULES
 
         for name, known in (("architecture", _ARCHITECTURES), ("schedule", tuple(SCHEDULES))):

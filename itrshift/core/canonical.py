@@ -10,9 +10,10 @@ from typing import Self
 
 import numpy as np
 
+from itrshift.core.parallel import row_blocks, thread_map
 from itrshift.core.samples import Floats, Ints
 
-_CHUNK_ROWS = 16_384
+_MOST_ROWS = 50_000
 # Far beyond any useful extrapolation, and its square is still a finite float32.
 _FARTHEST = 1e15
 
@@ -30,24 +31,33 @@ class Canonical:
     scale: Floats
 
     @classmethod
-    def of(cls, X: Floats) -> Self:
-        """Fit the map to a matrix, (n, p)."""
+    def of(cls, *tables: Floats) -> Self:
+        """Fit the map to the rows of some matrices, each (n, p). A long one is sampled."""
+        step = max(-(-sum(map(len, tables)) // _MOST_ROWS), 1)
         found = []
-        for column in range(X.shape[1]):
-            values = np.array(X[:, column], dtype=np.float64)
+        for column in range(tables[0].shape[1]):
+            values = np.concatenate([X[::step, column] for X in tables], dtype=np.float64)
+            if step > 1 and not np.fmin.reduce(values) < np.fmax.reduce(values):
+                # The sample may have missed a rare level.
+                values = np.concatenate([X[:, column] for X in tables], dtype=np.float64)
             if (affine := _centre_and_scale(values)) is not None:
                 rounded = ((values - affine[0]) / affine[1]).astype(np.float32) + np.float32(0)
                 found.append((zlib.crc32(np.nan_to_num(rounded, nan=np.inf).data), column, *affine))
         table = np.array(sorted(found)).reshape(-1, 4)
         return cls(table[:, 1].astype(np.intp), table[:, 2], table[:, 3])
 
-    def __call__(self, X: Floats) -> Floats:
-        """Map rows to the canonical form: C-ordered float32, (n, kept columns)."""
-        mapped = np.empty((len(X), len(self.columns)), dtype=np.float32)
-        for start in range(0, len(X), _CHUNK_ROWS):
-            rows = slice(start, start + _CHUNK_ROWS)
-            scaled = (X[rows][:, self.columns] - self.centre) / self.scale
-            mapped[rows] = np.clip(scaled, -_FARTHEST, _FARTHEST) + 0.0
+    def __call__(self, *tables: Floats) -> Floats:
+        """Map the rows of some matrices, stacked: C-ordered float32, (n, kept columns)."""
+        ends = np.cumsum([len(X) for X in tables])
+        mapped = np.empty((ends[-1], len(self.columns)), dtype=np.float32)
+
+        def fill(block: tuple[Floats, Floats]) -> None:
+            scaled = block[0].take(self.columns, axis=1) - self.centre
+            scaled /= self.scale
+            np.add(np.clip(scaled, -_FARTHEST, _FARTHEST, out=scaled), 0.0, out=block[1])
+
+        pairs = zip(tables, np.split(mapped, ends[:-1]), strict=True)
+        thread_map(fill, [(X[r], out[r]) for X, out in pairs for r in row_blocks(*X.shape)])
         return mapped
 
 

@@ -12,6 +12,7 @@ from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import partial
 from numbers import Integral
+from threading import Semaphore
 from typing import TypeVar
 
 from itrshift.core.errors import InputError
@@ -20,12 +21,23 @@ from itrshift.core.progress import tracked
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_THREADS: ContextVar[int | None] = ContextVar("threads", default=None)
+_BLOCK_CELLS = 250_000
+
+
+class _Cores:
+    """The turns that threads share. Whoever computes holds one, starting with the creator."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self.free = Semaphore(count - 1)
+
+
+_CORES: ContextVar[_Cores | None] = ContextVar("cores", default=None)
 
 
 def thread_count() -> int:
     """How many threads the current work may use."""
-    return _THREADS.get() or _available()
+    return (_CORES.get() or _Cores(_available())).count
 
 
 @contextmanager
@@ -36,39 +48,51 @@ def threads(n_jobs: int | None = None) -> Iterator[None]:
     """
     if n_jobs == 0 or not isinstance(n_jobs, Integral | None):
         raise InputError(f"n_jobs is {n_jobs!r}. Give a number of threads, or -1 for all cores.")
-    wanted = -1 if n_jobs is None else n_jobs
-    count = wanted if wanted > 0 else max(thread_count() + 1 + wanted, 1)
-    if _THREADS.get() is None:
-        import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be limited)
-        from threadpoolctl import threadpool_limits
+    outer, wanted = _CORES.get(), -1 if n_jobs is None else n_jobs
+    if outer is not None and wanted in (-1, outer.count):
+        yield
+        return
+    import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be limited)
+    from threadpoolctl import threadpool_limits
 
-        limit = threadpool_limits(1, user_api="blas")
-    else:
-        limit = nullcontext()
-    token = _THREADS.set(count)
+    token = _CORES.set(_Cores(wanted if wanted > 0 else max(thread_count() + 1 + wanted, 1)))
     try:
-        with limit:
+        with nullcontext() if outer else threadpool_limits(1, user_api="blas"):
             yield
     finally:
-        _THREADS.reset(token)
+        _CORES.reset(token)
 
 
 def thread_map(
     function: Callable[[Item], Result], items: Iterable[Item], label: str | None = None
 ) -> list[Result]:
-    """Map over threads that share memory, in order. Tasks divide the threads among them."""
-    tasks = list(items)
-    workers = min(thread_count(), len(tasks))
-    if workers <= 1:
+    """Map over threads that share memory, in order. Outside ``threads`` it uses just the one.
+
+    Maps within maps draw on the same turns, so the last fold gets the cores of those before it.
+    """
+    tasks, cores = list(items), _CORES.get()
+    if cores is None or len(tasks) < 2 or not cores.free.acquire(blocking=False):
         return list(tracked(map(function, tasks), label, len(tasks)))
-    pool = ThreadPoolExecutor(
-        workers, initializer=_THREADS.set, initargs=(thread_count() // workers,)
-    )
+
+    def in_turn(item: Item) -> Result:
+        with cores.free:
+            return function(item)
+
+    cores.free.release(2)  # The spare turn, and the caller's own while it waits.
+    pool = ThreadPoolExecutor(cores.count, initializer=_CORES.set, initargs=(cores,))
     try:
-        return list(tracked(pool.map(function, tasks), label, len(tasks)))
+        results = list(tracked(pool.map(in_turn, tasks), label, len(tasks)))
     finally:
         # Not waiting keeps Ctrl-C prompt.
         pool.shutdown(wait=False, cancel_futures=True)
+    cores.free.acquire()
+    return results
+
+
+def row_blocks(n_rows: int, width: int) -> list[slice]:
+    """Runs of rows that are small enough to stay in a core's cache."""
+    step = max(_BLOCK_CELLS // max(width, 1), 1)
+    return [slice(start, start + step) for start in range(0, n_rows, step)]
 
 
 def worker_map(

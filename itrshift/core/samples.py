@@ -33,8 +33,10 @@ class Rows:
     def __len__(self) -> int:
         return len(self.X)
 
-    def take(self, rows: Ints | Mask) -> Self:
-        """The same sample, cut down to some rows."""
+    def take(self, rows: Ints | Mask | slice) -> Self:
+        """The same sample, cut down to some rows. If that is all of them, nothing is copied."""
+        if not isinstance(rows, slice) and rows.dtype == bool and rows.all():
+            return self
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         by_row: dict[str, Any] = {
             name: value[rows] for name, value in values.items() if isinstance(value, np.ndarray)

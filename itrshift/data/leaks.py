@@ -13,9 +13,9 @@ def refuse_copies(trial: Trial, schema: Schema) -> None:
     recorded = np.flatnonzero(~np.isnan(trial.y))
     same = (trial.X[recorded[:100]] == trial.y[recorded[:100], None]).all(axis=0)
     same[same] = (trial.X[:, same][recorded] == trial.y[recorded, None]).all(axis=0)
-    in_arm = [trial.X[trial.arm == code] for code in range(trial.n_arms)]
-    fixed = np.all([np.ptp(X, axis=0) == 0 for X in in_arm], axis=0)
-    fixed &= np.ptp([X[0] for X in in_arm], axis=0) > 0
+    firsts = trial.X[[np.argmax(trial.arm == code) for code in range(trial.n_arms)]]
+    fixed = (np.ptp(firsts, axis=0) > 0) & (trial.X[:100] == firsts[trial.arm[:100]]).all(axis=0)
+    fixed[fixed] = (trial.X[:, fixed] == firsts[:, fixed][trial.arm]).all(axis=0)
     for fault, features in (("is the outcome itself", same), ("is fixed by the arm", fixed)):
         if features.any():
             name = schema.names[schema.covariate_of[int(features.argmax())]]

@@ -1,6 +1,7 @@
 """Known probabilities of each arm: as the user states them, or from randomisation strata."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -69,6 +70,7 @@ def stated_propensity(
 def refuse_if_contradicted(trial: Trial, propensity: Floats, arms: Sequence[Label]) -> None:
     """Compare arm counts with stated probabilities: overall, where high, where low, by stratum."""
     fix = "Correct the propensity, or leave it out to have it worked out."
+    trial = replace(trial, X=trial.X[:, :0])  # Not needed here, and costly to copy.
     for code in reversed(range(len(arms))):
         stated, received = propensity[:, code], trial.arm == code
         high = stated > stated.mean() + 1e-9

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from itrshift.core.errors import InputError, listing
+from itrshift.core.parallel import row_blocks, thread_map
 from itrshift.core.samples import Floats, Ints, Mask
 from itrshift.data.labels import label_key
 from itrshift.data.tables import (
@@ -237,8 +238,14 @@ class Schema:
     def encode(self, table: Any, what: str = "the table") -> Floats:
         """The features of a table, (n, p). Columns match by name, and others are ignored."""
         frame = self.frame(table, what)
-        values = (c.read(find_column(frame, c.name, what), what) for c in self.covariates)
-        return np.ascontiguousarray(self.spread(values, len(frame)))
+        values = [c.read(find_column(frame, c.name, what), what) for c in self.covariates]
+        features = np.empty((len(frame), len(self.covariate_of)))
+
+        def fill(rows: slice) -> None:
+            features[rows] = self.spread([read[rows] for read in values], len(features[rows]))
+
+        thread_map(fill, row_blocks(*features.shape))
+        return features
 
     def spread(self, values: Iterable[Floats | Ints], n_rows: int) -> Floats:
         """The features, (n, p) in column order, of what each covariate's ``read`` gave."""

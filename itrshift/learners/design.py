@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 
 from itrshift.core.canonical import Canonical, rounded
+from itrshift.core.parallel import row_blocks
 from itrshift.core.samples import Floats, Ints, Sample
 from itrshift.rules.policies import LinearPolicy
 
-_CHUNK_ROWS = 16_384
 _WILD = 20
 
 
@@ -70,8 +70,7 @@ class Design:
     def __call__(self, X: Floats) -> Floats:
         """The design matrix: C-ordered float32 without NaN, (n, q)."""
         matrix = np.empty((len(X), len(self.reads)), dtype=np.float32)
-        for start in range(0, len(X), _CHUNK_ROWS):
-            rows = slice(start, start + _CHUNK_ROWS)
+        for rows in row_blocks(*X.shape):
             block = self.canonical(X[rows])[:, self.reads]
             block[:, self.n_values :] = np.isnan(block[:, self.n_values :])
             matrix[rows] = np.where(np.isnan(block), 0, (block - self.mean) / self.spread)

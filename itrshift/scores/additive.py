@@ -8,7 +8,7 @@ outcomes are not mistaken for evidence.
 """
 
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 from scipy.linalg import helmert
@@ -108,6 +108,12 @@ def _fit_pilot(trial: Trial, basis: Basis, link: Link) -> tuple[Additive, float]
     codes = model.codes[:, trial.arm]
     sums, freedom = np.full(len(trial), start[0]), 1.0
     loss = link.deviance(sums, trial)
+
+    def expand(model: Additive, rows: Ints) -> tuple[Floats, Floats, Floats]:
+        run = slice(rows[0], rows[-1] + 1)
+        design = model.terms.design(expanded[:, run], codes[:, run])
+        return design, *_derivatives(model, design, trial.take(run))
+
     for step in range(_MOST_STEPS):
         dispersion = link.dispersion(loss, len(trial) - freedom)
         scores = trial.weight * link.derivatives(sums, trial.y)[0]
@@ -115,13 +121,14 @@ def _fit_pilot(trial: Trial, basis: Basis, link: Link) -> tuple[Additive, float]
         terms = model.terms.screened(model.inclusion > 0.2, expanded, scores * codes, n_kinds)
         before = terms.carry(model.coefficients, model.terms)
         model = replace(model, terms=terms, link=link, coefficients=before)
-        design = terms.design(expanded, codes)
-        totals, hessian = _derivatives(model, design, trial)
+        blocks = chunks(np.arange(len(trial)), terms.width)
+        designs, *parts = zip(*thread_map(partial(expand, model), blocks), strict=True)
+        totals, hessian = (reduce(np.add, each) for each in parts)
         likelihood = Quadratic(before, totals.sum(axis=0), hessian)
         prior = Shrinkage(terms, likelihood, _noise(terms, totals, hessian, dispersion))
         after = prior.solve(likelihood, learn=True)
         for _ in range(_MOST_HALVINGS):
-            sums = (after.astype(np.float32) @ design).astype(np.float64)
+            sums = np.concatenate([after.astype(np.float32) @ d for d in designs], dtype=np.float64)
             if link.deviance(sums, trial) <= loss + (freedom + 1) * dispersion:
                 break
             after = (before + after) / 2

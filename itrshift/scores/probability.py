@@ -43,7 +43,7 @@ class Probability:
 
 
 def fit_probability(
-    X: Floats,
+    X: Floats | tuple[Floats, ...],
     label: Mask | Ints,
     *,
     weight: Floats | None = None,
@@ -53,7 +53,7 @@ def fit_probability(
     """Fit a sparse additive logistic model with lines, curves and products of covariates.
 
     Args:
-        X: Features, (n, p), with NaN for missing.
+        X: Features, (n, p), with NaN for missing; or the parts of that matrix, to save a copy.
         label: True or 1 for the positive rows, (n,).
         weight: Row weights; their scale carries no meaning.
         groups: Clusters, which are held out whole and discount the evidence.
@@ -63,11 +63,12 @@ def fit_probability(
     weight = np.ones(len(y)) if weight is None else rounded(weight / weight[weight > 0].mean())
     rate = float(np.average(y, weights=weight))
     constant = Probability(np.full(len(y), rate), rate)
-    canonical = Canonical.of(X)
+    tables = X if isinstance(X, tuple) else (X,)
+    canonical = Canonical.of(*tables)
     if np.ptp(y[weight > 0]) == 0 or len(canonical.columns) == 0:
         return constant
     one_arm = np.zeros(len(y), dtype=np.intp)
-    trial = Trial(X=canonical(X), y=y, arm=one_arm, n_arms=1, weight=weight, groups=groups)
+    trial = Trial(X=canonical(*tables), y=y, arm=one_arm, n_arms=1, weight=weight, groups=groups)
     strata = (y != y[0]).astype(np.intp)
     model, held_out = fit_additive(Folded.of(trial, strata, seed), Logit(rate))
     chance = _uncertain(held_out[:, 0])

@@ -43,7 +43,8 @@ def learning_samples(
         )
 
     source_X = _columns(source.X, study.schema, schema)
-    weight = _checked(source_weight, source) * source.weight
+    pools = target_weight is not None and bool(np.any(target_weight))
+    weight = _checked(source_weight, source, empty=pools) * source.weight
     doubly_robust = getattr(learner, "train_scores", "fitted") == "doubly-robust"
     scores = models.doubly_robust() if doubly_robust else means.source
     from_trial = getattr(learner, "target_scores", "fitted") == "trial"
@@ -61,8 +62,11 @@ def learning_samples(
         if target_weight is not None:
             weight = models.density_ratio * source.weight
         return sample(source_X, scores, weight, source.groups), aim
+    pooled_weight = _checked(target_weight, target, empty=True) * target.weight
+    if not weight.any():
+        return sample(target_X, means.target, pooled_weight, target.groups), aim
     X, scores = np.vstack([study.shared_X, target.X]), np.vstack([scores, means.target])
-    weight = np.concatenate([weight, _checked(target_weight, target, empty=True) * target.weight])
+    weight = np.concatenate([weight, pooled_weight])
     groups = _pooled_groups(source, target)
     rng = generator(models.seed, "smoothing")
     if smooth and (drawn := smoothed(X, weight, means.given_shared, rng)):

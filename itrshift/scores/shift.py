@@ -38,10 +38,10 @@ class Shift:
         clusters would hide the shift.
         """
         complete = ~np.isnan(source.X).any(axis=0)
-        pooled = np.vstack([source.X, target.X])
-        filled = pooled[len(source) :]
-        stand_in = np.full(pooled.shape[1], np.nan)
-        for feature in np.flatnonzero(complete):
+        gaps = np.flatnonzero(complete & np.isnan(target.X).any(axis=0))
+        filled = target.X.copy() if len(gaps) else target.X
+        stand_in = np.where(complete, target.X.mean(axis=0), np.nan)
+        for feature in gaps:
             blank = np.isnan(filled[:, feature])
             seen = source.X[:, feature] if blank.all() else filled[~blank, feature]
             stand_in[feature] = seen.mean()
@@ -49,8 +49,8 @@ class Shift:
             draws = generator(seed, "blanks").integers(len(seen), size=blank.sum())
             filled[blank, feature] = seen[draws]
         model = fit_probability(
-            pooled,
-            np.arange(len(pooled)) >= len(source),
+            (source.X, filled),
+            np.arange(len(source) + len(target)) >= len(source),
             weight=np.concatenate([rows.weight / rows.weight.mean() for rows in (source, target)]),
             seed=seed,
         )

@@ -104,7 +104,9 @@ def _on_cluster(
     try:
         from distributed import Client, as_completed
     except ImportError:
-        raise InputError("A scheduler needs Dask: pip install 'itrshift[cluster]'.") from None
+        raise InputError(
+            "A scheduler needs the extra itrshift[cluster]: pip install 'dask[distributed]'."
+        ) from None
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

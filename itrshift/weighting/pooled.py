@@ -5,6 +5,7 @@ from scipy.special import expit, logit
 from sklearn.base import BaseEstimator
 
 from itrshift.core.canonical import Canonical, rounded
+from itrshift.core.estimate import effective_size
 from itrshift.core.samples import Floats, Mask, Rows
 from itrshift.scores.basis import Basis
 from itrshift.scores.models import Models
@@ -12,6 +13,7 @@ from itrshift.weighting.protocol import Weights
 
 # Past this size the classifier itself sees any shift that could move a rule.
 _MOST_BALANCED_ROWS = 5_000
+_ENOUGH_TARGET_ROWS = 100_000
 _MOST_MODIFIERS = 6
 _LEAST_RELEVANCE = 0.04
 _UNSEEN_SHIFT = 0.25
@@ -26,6 +28,7 @@ class PooledWeighting(BaseEstimator):
     ``m p_t / (n p_s + m p_t)``, so the product is the target's density. Unlike a density ratio,
     the weight never passes 1. Where the data show no shift it is constant. It is cut where the
     density ratio nears n, since no source row then supports the fitted effect.
+    A target of 100,000 rows needs no help, and the source rows then get no weight.
 
     Args:
         balance: Move the weighted means of the effect's main modifiers toward the target's. A
@@ -48,6 +51,8 @@ class PooledWeighting(BaseEstimator):
             weight = np.concatenate([rows.weight / rows.weight.mean() for rows in (source, target)])
             modifiers = _modifiers(models, target, rounded(weight * chance))
             chance = _tilted(chance, modifiers, np.arange(len(chance)) >= len(source), weight)
+        if effective_size(target.weight) >= _ENOUGH_TARGET_ROWS:
+            chance = np.r_[np.zeros(len(source)), np.ones(len(target))]
         trust = 1 / (1 + np.r_[shift.source_ratio, shift.target_ratio] / len(source))
         in_source, in_target = np.split(rounded(chance * trust), [len(source)])
         return Weights(in_source, in_target, self.smooth)

@@ -24,3 +24,11 @@ def test_an_outcome_keeps_its_direction():
     z, centre, scale = canonical_outcome(y)
     assert scale > 0
     np.testing.assert_allclose(centre + scale * z, y, rtol=1e-6)
+
+
+def test_a_long_matrix_keeps_a_level_that_its_sample_misses_and_may_come_in_parts():
+    X = np.column_stack([np.random.default_rng(0).normal(size=120_000), np.zeros(120_000)])
+    X[7, 1] = 1
+    parts = X[:60_000], X[60_000:]
+    assert sorted(Canonical.of(X).columns) == [0, 1]
+    np.testing.assert_array_equal(Canonical.of(*parts)(*parts), Canonical.of(X)(X))

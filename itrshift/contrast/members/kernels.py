@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.linalg import block_diag, lapack
 
+from itrshift.core.parallel import row_blocks, thread_map
 from itrshift.core.samples import Floats, Ints
 
 _JITTER = 1e-6
@@ -121,29 +122,39 @@ def evidence(
 
     Row weights enter as their square roots, multiplied into the codes and y.
     """
-    matrix, prior = (
-        design(baseline, effect, inputs, codes),
-        prior_precision(baseline, effect, len(codes)),
-    )
-    covariance, log_determinant = _inverse(posterior_precision(matrix.T @ matrix, prior))
+    prior = prior_precision(baseline, effect, len(codes))
+    blocks = row_blocks(len(y), len(prior))
+
+    def moments(rows: slice) -> tuple[Floats, Floats, Floats]:
+        matrix = design(baseline, effect, inputs[rows], codes[:, rows])
+        return matrix, matrix.T @ matrix, y[rows] @ matrix
+
+    matrices, products, totals = zip(*thread_map(moments, blocks), strict=True)
+    covariance, log_determinant = _inverse(posterior_precision(np.sum(products, axis=0), prior))
     prior_covariance, prior_log_determinant = _inverse(prior)
-    mean = covariance @ (y @ matrix)
-    residual = y - matrix @ mean
+    mean = covariance @ np.sum(totals, axis=0)
+    residual = y - np.concatenate([matrix @ mean for matrix in matrices])
     noise = max(float(residual @ residual + mean @ prior @ mean) / len(y), 1e-9)
     value = (len(y) * np.log(noise) + log_determinant - prior_log_determinant) / 2
 
-    by_feature = matrix @ covariance
-    by_feature -= np.outer(residual / noise, mean)
-    by_feature *= matrix
     by_precision = (covariance - prior_covariance + np.outer(mean, mean) / noise) * prior / 2
     ends = baseline.width + effect.width * np.arange(len(codes))
-    parts = [
-        kernel.gradient(inputs, by_feature[:, own], by_precision[own, own])
-        for kernel, own in zip(
-            [baseline] + [effect] * (len(codes) - 1), map(slice, [0, *ends], ends), strict=True
-        )
-    ]
-    return float(value), np.r_[parts[0], np.sum(parts[1:], axis=0)]
+    owners = list(
+        zip([baseline] + [effect] * (len(codes) - 1), map(slice, [0, *ends], ends), strict=True)
+    )
+
+    def gradient(block: int) -> Floats:
+        rows, matrix = blocks[block], matrices[block]
+        by_feature = matrix @ covariance
+        by_feature -= np.outer(residual[rows] / noise, mean)
+        by_feature *= matrix
+        parts = [
+            kernel.gradient(inputs[rows], by_feature[:, own], by_precision[own, own] / len(blocks))
+            for kernel, own in owners
+        ]
+        return np.r_[parts[0], np.sum(parts[1:], axis=0)]
+
+    return float(value), np.sum(thread_map(gradient, range(len(blocks))), axis=0)
 
 
 def _inverse(matrix: Floats) -> tuple[Floats, float]:

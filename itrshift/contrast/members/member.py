@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from itrshift.core.parallel import thread_map
 from itrshift.core.samples import Floats
 from itrshift.scores.additive import Additive, fit_additive
 from itrshift.scores.folded import Folded
@@ -44,10 +45,12 @@ class ByArm:
 
 def fit_by_arm(data: Folded, link: Link) -> Member:
     """Fit each arm alone, for outcomes whose form differs between arms."""
-    trial, fits = data.trial, []
-    for arm in range(trial.n_arms):
+    trial = data.trial
+
+    def fit(arm: int) -> tuple[Additive, Floats]:
         weight = trial.weight * (trial.arm == arm)
         own = data.having(weight=weight / weight[weight > 0].mean(), arm=0 * trial.arm, n_arms=1)
-        fits.append(fit_additive(own, link))
-    models, held_out = zip(*fits, strict=True)
+        return fit_additive(own, link)
+
+    models, held_out = zip(*thread_map(fit, range(trial.n_arms)), strict=True)
     return Member(ByArm(models), np.hstack(held_out), (2 * trial.n_arms, trial.n_arms))

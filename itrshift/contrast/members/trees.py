@@ -5,7 +5,7 @@ its propensity. One short chain runs without each fold, which gives honest held-
 and the average of the chains mixes better than one long chain would.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -80,16 +80,17 @@ def fit_trees(data: Folded) -> Member:
     trial, folds = data.trial, data.folds(_CHAINS)
     bins, codes = Bins.of(data.pilot().X), arm_codes(trial)
 
+    held_out = np.empty((len(trial), trial.n_arms))
+
     def chain_without(fold: int) -> list[np.ndarray]:
         pilot = data.pilot(fold)
         assert pilot.groups is not None
         rng = generator(data.seed, "trees", fold)
-        return _chain(pilot.take(pilot.groups % _CHAINS != fold), bins, codes, rng)
+        chain = _chain(pilot.take(pilot.groups % _CHAINS != fold), bins, codes, rng)
+        held_out[folds[fold]] = Trees(bins, codes, [chain])(trial.X[folds[fold]])
+        return chain
 
     model = Trees(bins, codes, thread_map(chain_without, range(len(folds))))
-    held_out = np.empty((len(trial), trial.n_arms))
-    for rows, chain in zip(folds, model.chains, strict=True):
-        held_out[rows] = replace(model, chains=[chain])(trial.X[rows])
     return Member(model, held_out)
 
 
