@@ -12,6 +12,7 @@ import click
 import numpy as np
 import pandas as pd
 import published
+from scipy.special import expit
 from suite import FLOOR, MANY_ROWS
 
 import itrshift as its
@@ -20,7 +21,8 @@ from itrshift.contrast.members.assembly import PARTS
 from itrshift.core.samples import effects
 from itrshift.data.study import build_study
 from itrshift.scores.models import Models
-from itrshift.simulation import SUITE, run_replicates
+from itrshift.simulation import SUITE, Design, run_replicates
+from itrshift.simulation.ingredients import Normal, from_arm_means, yes_or_no
 from itrshift.weighting import PooledWeighting
 
 SCORED_ROWS = 2_000
@@ -34,6 +36,26 @@ VARIANTS = {
     "classifier ratio": {"weighting": "classifier"},
     "uLSIF": {"weighting": "ulsif"},
     "no weighting": {"weighting": "none"},
+}
+# What two of the members are for, which the suite barely covers. They run only when named.
+EXTRA = {
+    "strong-baseline": Design(
+        **Normal(6).to([0.5]),
+        effect=lambda x: x[:, 0] - 0.5 * x[:, 3],
+        baseline=lambda x: 4 * np.sin(x[:, 1] * x[:, 2]),
+        propensity=lambda x: 0.5 + 0.3 * np.tanh(x[:, 1] * x[:, 2]),
+        randomised=False,
+        n_source=1500,
+    ),
+    "rare-event": Design(
+        **Normal(6).to([0.5]),
+        **from_arm_means(
+            lambda x: expit(-2.5 + x[:, 0] + x[:, 1]),
+            lambda x: expit(-2.5 + x[:, 0] + x[:, 1] + 0.7 * x[:, 2]),
+        ),
+        outcome=yes_or_no,
+        n_source=3000,
+    ),
 }
 
 
@@ -57,13 +79,15 @@ def replicate(design, _, seed):
 
 @click.command(help=__doc__)
 @click.argument("data", type=Path)
+@click.option("--design", "names", multiple=True, type=click.Choice([*SUITE, *EXTRA]))
 @click.option("--replicates", default=8, show_default=True)
 @click.option("--jobs", default=-1, help="Worker processes.")
 @click.option("--runs", type=Path, default="runs/ablation", help="Folder of results to resume.")
-def main(data, replicates, jobs, runs):
+def main(data, names, replicates, jobs, runs):
     means = {}
-    for name, entry in SUITE.items():
-        if not entry.null and (design := entry.design(data)).n_source <= MANY_ROWS:
+    for name in names or [name for name, entry in SUITE.items() if not entry.null]:
+        design = EXTRA[name] if name in EXTRA else SUITE[name].design(data)
+        if design.n_source <= MANY_ROWS:
             results = run_replicates(
                 partial(replicate, design),
                 replicates,

@@ -168,3 +168,25 @@ def test_a_huge_target_stands_for_itself(make_trial):
     model = its.ShiftITR(control="placebo").fit(trial.X, trial.y, **trial.design)
     assert not model.weights_.source.any()
     assert np.mean((model.predict(trial.target) == "drug") == (trial.target["age"] > 60)) > 0.97
+
+
+@pytest.mark.parametrize("weighting", [None, "classifier"])
+def test_corrected_rewards_go_a_quarter_of_the_way_to_the_true_effect(make_trial, weighting):
+    class Blind:
+        def fit_trial(self, rows, focus=None):
+            return np.zeros((len(rows), 2))
+
+        def arm_means(self, X):
+            return np.zeros((len(X), 2))
+
+    class Averages:
+        train_scores = "corrected"
+
+        def learn(self, train, target, budget):
+            self.effect = np.average(train.scores @ [-1, 1], weights=train.weight)
+            return Leaf((0.0, self.effect))
+
+    trial = make_trial(n=20_000, m=5000)
+    model = its.ShiftITR(Blind(), weighting, Averages(), control="placebo", cost=0.1)
+    model.fit(trial.X, trial.y - 3.75, **trial.design)
+    assert model.learner_.effect == pytest.approx(0.6 / 4 - 0.1, abs=0.025)

@@ -6,6 +6,7 @@ ours: independent tasks whose results are combined in a fixed order.
 
 import operator
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
@@ -104,11 +105,22 @@ def worker_map(
     client = getattr(get_active_backend()[0], "client", None)
     if client is None:
         return thread_map(function, items, label)
+    prepare_for_workers()
     # joblib would scatter the data, and wait for ever if the worker that held it were lost.
     # Sent as a task, it stays with the scheduler, which can hand it out again.
     shared = client.submit(partial(partial, _on_worker, function), pure=False)
     futures = [client.submit(operator.call, shared, item, pure=False) for item in items]
     return list(tracked((future.result() for future in futures), label, len(futures)))
+
+
+def prepare_for_workers() -> None:
+    """Let a script's own functions use SciPy's, such as ``expit``, in other processes.
+
+    pickle credits a ufunc to the first module that has it, and skips the script only under the
+    name ``__main__``. So multiprocessing's second name for the script must come last.
+    """
+    if "__mp_main__" in sys.modules:
+        sys.modules["__mp_main__"] = sys.modules.pop("__mp_main__")
 
 
 def _on_worker(function: Callable[[Item], Result], item: Item) -> Result:

@@ -42,8 +42,8 @@ class Learner(Protocol):
     """From rewards to a policy.
 
     Two optional attributes ask for other rewards than the contrast model's fitted ones:
-    ``train_scores = "doubly-robust"``, and ``target_scores = "trial"`` for rewards from the
-    target's own randomised outcomes.
+    ``train_scores = "doubly-robust"``, or ``"corrected"`` for a quarter of the way there; and
+    ``target_scores = "trial"`` for rewards from the target's own randomised outcomes.
     """
 
     def learn(self, train: Sample, target: Sample, budget: float | None) -> Policy:

@@ -47,6 +47,9 @@ class TreeRule(BaseEstimator):
             worst arm. At 0, only splits that add nothing are left out.
     """
 
+    # Smooth fitted effects blur the edges of a subgroup. The residuals show where they are.
+    train_scores = "corrected"
+
     def __init__(self, depth: int = 2, max_cuts: int | None = None, min_gain: float = 0.0) -> None:
         self.depth = depth
         self.max_cuts = max_cuts

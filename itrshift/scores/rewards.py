@@ -1,5 +1,6 @@
 """The samples that a learner sees."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,9 @@ from itrshift.core.seeds import generator
 from itrshift.data.schema import Schema
 from itrshift.scores.models import Models
 from itrshift.scores.smoothing import smoothed
+
+# How much of the doubly robust correction "corrected" scores take. More costs too much noise.
+_CORRECTION = 0.25
 
 
 def learning_samples(
@@ -45,33 +49,50 @@ def learning_samples(
     source_X = _columns(source.X, study.schema, schema)
     pools = target_weight is not None and bool(np.any(target_weight))
     weight = _checked(source_weight, source, empty=pools) * source.weight
-    doubly_robust = getattr(learner, "train_scores", "fitted") == "doubly-robust"
-    scores = models.doubly_robust() if doubly_robust else means.source
+    kind = getattr(learner, "train_scores", "fitted")
+    share = {"doubly-robust": 1.0, "corrected": _CORRECTION}.get(kind, 0.0)
+    correction = share * (models.doubly_robust() - means.source) if share else np.zeros(1)
     from_trial = getattr(learner, "target_scores", "fitted") == "trial"
     target_scores = models.target_trial_scores(means.target) if from_trial else means.target
 
-    if not isinstance(target, Rows):
-        stand_in = sample(
-            source_X, target_scores, models.density_ratio * source.weight, source.groups
+    if isinstance(target, Rows):
+        target_X = _columns(target.X, study.shared, schema)
+        aim = sample(target_X, target_scores, target.weight, target.groups)
+    else:
+        aim = sample(source_X, target_scores, models.density_ratio * source.weight, source.groups)
+    if target_weight is None or not isinstance(target, Rows):
+        return sample(source_X, means.source + correction, weight, source.groups), aim
+    # Target rows have no outcomes, so for a correction the source must carry the shift.
+    carried = models.density_ratio * source.weight
+    if kind == "doubly-robust":
+        return sample(source_X, means.source + correction, carried, source.groups), aim
+    own_weight = _checked(target_weight, target, empty=True) * target.weight
+    X, *others = _pooled(models, target, weight, own_weight, smooth)
+    train = sample(_columns(X, study.shared, schema), *others)
+    if share:
+        # The two halves each stand for the whole target, so their mean is halved.
+        train = replace(
+            train,
+            X=np.vstack([train.X, source_X]),
+            scores=2 * np.vstack([train.scores, correction]),
+            weight=np.r_[train.weight / len(train), carried / carried.sum()],
+            groups=None,
         )
-        return sample(source_X, scores, weight, source.groups), stand_in
-    target_X = _columns(target.X, study.shared, schema)
-    aim = sample(target_X, target_scores, target.weight, target.groups)
-    if target_weight is None or doubly_robust:
-        # Target rows have no doubly robust scores to pool, so the source must carry the shift.
-        if target_weight is not None:
-            weight = models.density_ratio * source.weight
-        return sample(source_X, scores, weight, source.groups), aim
-    pooled_weight = _checked(target_weight, target, empty=True) * target.weight
-    if not weight.any():
-        return sample(target_X, means.target, pooled_weight, target.groups), aim
-    X, scores = np.vstack([study.shared_X, target.X]), np.vstack([scores, means.target])
-    weight = np.concatenate([weight, pooled_weight])
-    groups = _pooled_groups(source, target)
+    return train, aim
+
+
+def _pooled(
+    models: Models, target: Rows, source_weight: Floats, target_weight: Floats, smooth: bool
+) -> tuple[Floats, Floats, Floats, Any]:
+    """The shared features, fitted means, weights and clusters of both samples as one."""
+    study, means = models.study, models.arm_means()
+    if not source_weight.any():
+        return target.X, means.target, target_weight, target.groups
+    X, weight = np.vstack([study.shared_X, target.X]), np.r_[source_weight, target_weight]
     rng = generator(models.seed, "smoothing")
     if smooth and (drawn := smoothed(X, weight, means.given_shared, rng)):
-        (X, scores), weight, groups = drawn, np.ones(len(drawn[0])), None
-    return sample(_columns(X, study.shared, schema), scores, weight, groups), aim
+        return *drawn, np.ones(len(drawn[0])), None
+    return X, np.vstack([means.source, means.target]), weight, _pooled_groups(study.source, target)
 
 
 def _columns(X: Floats, schema: Schema, wanted: Schema) -> Floats:

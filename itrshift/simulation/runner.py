@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from itrshift.core.errors import InputError
-from itrshift.core.parallel import thread_count, threads
+from itrshift.core.parallel import prepare_for_workers, thread_count, threads
 from itrshift.core.progress import show_progress, tracked
 from itrshift.core.seeds import child_seed
 from itrshift.simulation.store import Row, open_store
@@ -57,6 +57,7 @@ def run_replicates(
     with open_store(store, {**(settings or {}), "run seed": seed}) as results:
         done = results.finished()
         if waiting := [replicate for replicate in range(replicates) if replicate not in done]:
+            prepare_for_workers()
             task = partial(_run_one, function, seed)
             arrivals = (
                 _on_cluster(task, waiting, scheduler)

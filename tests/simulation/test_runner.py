@@ -161,3 +161,15 @@ def test_a_dask_cluster_gives_the_same_numbers_though_it_loses_a_worker(tmp_path
     assert len({pid for _, pid in calls} - {str(os.getpid())}) >= 2
     assert_identical(found, run(replicates=12))
     assert_identical(run(replicates=14, **kept), run(replicates=14))
+
+
+def test_a_script_may_use_scipys_functions_in_its_task(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import multiprocessing\n"
+        "from scipy.special import expit\n"
+        "from itrshift.simulation import run_replicates\n"
+        "print(*run_replicates(lambda number, _: {'p': expit(0)}, 2, n_jobs=2).p)\n"
+    )
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    assert done.stdout == "0.5 0.5\n", done.stderr
