@@ -1,11 +1,13 @@
 """Which covariates drive the effect, and which the shift."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from itrshift.core.estimate import root_mean_square
+from itrshift.core.parallel import row_blocks
 from itrshift.core.samples import Floats, Rows
 from itrshift.core.seeds import generator
 from itrshift.data.schema import Schema
@@ -13,6 +15,8 @@ from itrshift.scores.arm_means import ArmMeans
 from itrshift.scores.shift import Shift
 
 _ROWS = 300
+_SCREENING_ROWS = 25
+_LEADERS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,28 +32,43 @@ def driver_table(predictors: Predictors, schema: Schema, seed: int) -> pd.DataFr
     """How far the fitted effect, and the log density ratio, move when a covariate is shuffled.
 
     Each figure is sqrt(mean squared change / 2) over the target, which for an additive model is
-    the standard deviation of that covariate's own term.
+    the standard deviation of that covariate's own term. Of many covariates, a few rows pick out
+    the leaders, and only those are measured closely.
     """
-    rows = predictors.reference.take(np.arange(min(len(predictors.reference), _ROWS)))
-    rng = generator(seed, "drivers")
-    donors = rng.choice(len(rows), len(rows), p=rows.weight / rows.weight.sum())
+    many = len(schema.names) > 2 * _LEADERS
+    table = _movements(predictors, schema, schema.names, _SCREENING_ROWS if many else _ROWS, seed)
+    if many:
+        leaders = table.nlargest(_LEADERS, "effect").index.union(
+            table.nlargest(_LEADERS, "shift").index
+        )
+        table.update(_movements(predictors, schema, list(leaders), _ROWS, seed))
+    return table.sort_values(["effect", "shift"], ascending=False)
+
+
+def _movements(
+    predictors: Predictors, schema: Schema, names: Sequence[str], n_rows: int, seed: int
+) -> pd.DataFrame:
+    reference, shift = predictors.reference, predictors.shift
+    rows = reference.take(slice(n_rows))
+    donors = generator(seed, "drivers").choice(
+        len(reference), len(rows), p=reference.weight / reference.weight.sum()
+    )
+    root_weight = np.sqrt(rows.weight / (rows.weight.mean() or 1.0))[:, None]
 
     def fitted(X: Floats) -> tuple[Floats, Floats]:
-        means, shift = predictors.means.given_shared(X), predictors.shift
+        means = predictors.means.given_shared(X)
         log_ratio = np.zeros(len(X)) if shift is None else np.log(shift.ratio(X))
         return means[:, 1:] - means[:, :1], log_ratio[:, None]
 
-    def movement(name: str) -> list[float]:
-        shuffled, features = rows.X.copy(), schema.features_of([name])
-        shuffled[:, features] = rows.X[:, features][donors]
-        changes = (after - before for after, before in zip(fitted(shuffled), intact, strict=True))
-        return [root_mean_square(change * root_weight) / np.sqrt(2) for change in changes]
+    def movements(block: slice) -> Floats:
+        # The first copy stays intact.
+        copies = np.tile(rows.X, (1 + len(names[block]), 1, 1))
+        for copy, name in zip(copies[1:], names[block], strict=True):
+            features = schema.features_of([name])
+            copy[:, features] = reference.X[np.ix_(donors, features)]
+        answers = (a.reshape(len(copies), len(rows), -1) for a in fitted(np.vstack(list(copies))))
+        sizes = [[root_mean_square((b - a[0]) * root_weight) for b in a[1:]] for a in answers]
+        return np.transpose(sizes) / np.sqrt(2)
 
-    root_weight = np.sqrt(rows.weight / rows.weight.mean())[:, None]
-    intact = fitted(rows.X)
-    table = pd.DataFrame(
-        [movement(name) for name in schema.names],
-        index=pd.Index(schema.names, name="covariate"),
-        columns=["effect", "shift"],
-    )
-    return table.sort_values(["effect", "shift"], ascending=False)
+    found = np.vstack([movements(block) for block in row_blocks(len(names), rows.X.size // 8)])
+    return pd.DataFrame(found, pd.Index(names, name="covariate"), ["effect", "shift"])

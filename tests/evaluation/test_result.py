@@ -113,3 +113,15 @@ def test_sensitivity_starts_at_the_gain_and_bounds_take_a_scenario(result):
     worse = result.risk_bounds("auto", lambda X, gain: gain - 2 * X["smoker"])
     assert same.risk == pytest.approx(same.lr_bound)
     assert same.risk < worse.risk <= worse.lr_bound
+
+
+def test_drivers_are_found_among_many_covariates():
+    rng = np.random.default_rng(0)
+    X, target = rng.normal(size=(2, 1000, 60))
+    target[:, 50] += 0.7
+    arm = rng.integers(2, size=1000)
+    y = 2 * arm * X[:, 33] + rng.normal(size=1000)
+    drivers = its.evaluate({}, X, y, treatment=arm, X_target=target, n_folds=2).drivers()
+    assert drivers.effect.iloc[0] == pytest.approx(2, rel=0.15)
+    assert drivers["shift"].max() == pytest.approx(0.7, rel=0.3)
+    assert [name[-2:] for name in drivers.idxmax()] == ["33", "50"]
