@@ -25,7 +25,7 @@ import pandas as pd
 
 import itrshift as its
 
-MOST_CELLS = 50_000_000
+MOST_CELLS = 20_000_000
 # These grow a 2,000-tree forest or train a network, and are not meant for the largest tables.
 MOST_CELLS_IF_HEAVY = 2_000_000
 HEAVY = {"lr-itr", "cte-dr-itr", "retargeted", "forest", "dragonnet", "cli compare"}

@@ -1,6 +1,7 @@
 """Folds for cross-fitting and cross-validation."""
 
 import numpy as np
+import pandas as pd
 
 from itrshift.core.samples import Ints
 
@@ -22,8 +23,10 @@ def assign_folds(
         groups: Clusters, each of which stays whole.
         balance: Classes, such as arms, to spread evenly. A cluster counts as its first row's.
     """
-    unit_of_row = np.arange(n_rows) if groups is None else by_first_appearance(groups)
-    first_rows = np.unique(unit_of_row, return_index=True)[1]
+    unit_of_row = first_rows = np.arange(n_rows)
+    if groups is not None:
+        unit_of_row = by_first_appearance(groups)
+        first_rows = np.unique(unit_of_row, return_index=True)[1]
     order = rng.permutation(len(first_rows))
     if balance is not None:
         classes = by_first_appearance(balance)[first_rows]
@@ -35,5 +38,4 @@ def assign_folds(
 
 def by_first_appearance(codes: Ints) -> Ints:
     """Recode to 0, 1, ... in order of appearance, so that the names given make no difference."""
-    _, first, inverse = np.unique(codes, return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(first))[inverse]
+    return pd.factorize(codes)[0]

@@ -190,8 +190,8 @@ def _shared_schema(study: Study, intake: Intake, optional: set[str]) -> Schema:
         if name in optional and label_key(name) not in present:
             continue
         column = find_column(frame, name, intake.what)
-        in_source = study.source.X[:, study.schema.features_of([name])]
-        if column.notna().any() or np.isnan(in_source).all():
+        features = study.schema.features_of([name])
+        if column.notna().any() or np.isnan(study.source.X[:, features]).all():
             names.append(name)
         elif name not in optional:
             raise InputError(

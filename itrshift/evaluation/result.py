@@ -14,17 +14,15 @@ from itrshift.core.estimate import Estimate, effective_size
 from itrshift.core.parallel import threads
 from itrshift.core.samples import Moments, Trial
 from itrshift.data.study import Study
-from itrshift.evaluation import bounds, subgroups, wording
+from itrshift.evaluation import bounds, scenarios, subgroups, wording
 from itrshift.evaluation.budget_curve import budget_curve
 from itrshift.evaluation.decisions import Decisions
 from itrshift.evaluation.drivers import Predictors, driver_table
 from itrshift.evaluation.evidence import Evidence, Paired, Using
 from itrshift.evaluation.overlap import Overlap, balance_table
 from itrshift.evaluation.verdict import Verdict, judge
-from itrshift.scores.projection import Projection
 
 UNRESTRICTED = "unrestricted"
-_NOISY_LEAF_ROWS = 25
 _OVERSPEND_Z = 2
 
 
@@ -187,15 +185,9 @@ class Evaluation:
 
     def sensitivity(self, candidate: str | None = None, k: float = 2.0) -> bounds.Sensitivity:
         """The worst gain over populations near the target, from the fitted effects."""
-        name, evidence = self._candidate(candidate), self.evidence
-        switch = (self.choice(name) - evidence.everyone(0)).target
-        gains = (switch * (evidence.means.target - np.array(self.study.cost))).sum(axis=1)
-        treated, weight = -switch[:, 0], evidence.target_weight
-        if treated.any():
-            # Start the curve at the doubly robust gain, not at the model's own.
-            error = self.gain(name).value - np.average(gains, weights=weight)
-            gains += error * treated / np.average(treated, weights=weight)
-        return bounds.sensitivity(gains, weight, k)
+        name = self._candidate(candidate)
+        cost, gain = np.array(self.study.cost), self.gain(name).value
+        return scenarios.worst_gains(self.evidence, self.choice(name), cost, gain, k)
 
     def risk_bounds(
         self,
@@ -212,30 +204,11 @@ class Evaluation:
                 None estimates them from the target's own trial.
             k: The order of the robust bound.
         """
-        study, evidence = self.study, self.evidence
-        if len(study.arms) > 2:
-            raise InputError("The risk bounds are defined for two arms only.")
-        contrast = evidence.means.source @ [-1, 1]
-        if target_contrast is not None:
-            table = study.schema.frame(study.source_origin.table).iloc[study.source_origin.rows]
-            shifted = np.broadcast_to(np.asarray(target_contrast(table, contrast)), contrast.shape)
-        elif isinstance(study.target, Trial) and evidence.target_scores is not None:
-            surprise = evidence.target_scores - evidence.means.target
-            with threads():
-                model = Projection.fit(study.target, surprise, self.seed, _NOISY_LEAF_ROWS)
-                shifted = contrast + model.predict(study.shared_X) @ [-1, 1]
-        else:
-            raise InputError("State a target_contrast, or give a Target that has its own trial.")
-        decision = self.choice(self._candidate(candidate)).source @ [-1, 1]
-        cost = study.cost[1] - study.cost[0]
-        return bounds.risk_bounds(
-            contrast - cost,
-            shifted - cost,
-            decision,
-            evidence.ratio,
-            weight=study.source.weight,
-            k=k,
-        )
+        choice = self.choice(self._candidate(candidate))
+        with threads():
+            return scenarios.bounds_under_shift(
+                self.study, self.evidence, choice, target_contrast, k, self.seed
+            )
 
     def choice(self, name: str) -> Paired:
         """Each arm's probability at every row, for any row of ``to_frame``."""

@@ -84,9 +84,13 @@ def fit_additive(data: Folded, link: Link) -> tuple[Additive, Floats]:
     prior = Shrinkage(terms, whole, _noise(terms, totals, hessian, dispersion))
     model = replace(rough, coefficients=prior.solve(whole, learn=True), inclusion=prior.inclusion)
     held_out = np.empty((len(trial), trial.n_arms))
-    for rows, (own_totals, own_hessian) in zip(folds, parts, strict=True):
+
+    def predict(k: int) -> None:
+        rows, (own_totals, own_hessian) = folds[k], parts[k]
         others = Quadratic(around, whole.gradient - own_totals.sum(axis=0), hessian - own_hessian)
         held_out[rows] = replace(model, coefficients=prior.solve(others))(trial.X[rows])
+
+    thread_map(predict, range(len(folds)))
     return model, held_out
 
 

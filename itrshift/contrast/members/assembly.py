@@ -1,6 +1,8 @@
 """The order in which the members are fitted, and the blend that results."""
 
+import operator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from itrshift.contrast.members.outcome import Outcome
 from itrshift.contrast.members.trees import fit_trees
 from itrshift.core.canonical import rounded
 from itrshift.core.estimate import effective_size
+from itrshift.core.parallel import thread_map
 from itrshift.core.samples import Floats, Trial
 from itrshift.scores.additive import Additive, fit_additive
 from itrshift.scores.folded import Folded
@@ -72,13 +75,16 @@ def fit_blend(
 
 
 def _additive_members(data: Folded, outcome: Outcome, parts: set[str]) -> dict[str, Member]:
-    members = {"additive": Member(*fit_additive(data, Link()))}
+    def additive(link: Link) -> Member:
+        return Member(*fit_additive(data, link))
+
+    fits = {"additive": partial(additive, Link())}
     if "linked" in parts and outcome.link is not None:
-        members["linked"] = Member(*fit_additive(data, outcome.link))
+        fits["linked"] = partial(additive, outcome.link)
     if "by-arm" in parts:
         link = outcome.link if outcome.link and outcome.is_bounded else FittedLink()
-        members["by-arm"] = fit_by_arm(data, link)
-    return members
+        fits["by-arm"] = partial(fit_by_arm, data, link)
+    return dict(zip(fits, thread_map(operator.call, fits.values()), strict=True))
 
 
 def _calmed(data: Folded, outcome: Outcome, parts: set[str], members: dict[str, Member]) -> Folded:

@@ -103,10 +103,13 @@ def fit_gaussian_process(data: Folded, guide: Additive) -> Member:
     folds = data.folds(N_FOLDS)
     parts = np.array(thread_map(moments, folds))
     held_out = np.empty((len(trial), trial.n_arms))
-    for fold, rows in enumerate(folds):
+
+    def predict(fold: int) -> None:
         # Summed afresh, since the whole less this part can lose a weak feature to rounding.
         others = np.sum(parts, axis=0, where=(np.arange(len(folds)) != fold)[:, None, None])
-        held_out[rows] = solved(others)(trial.X[rows])
+        held_out[folds[fold]] = solved(others)(trial.X[folds[fold]])
+
+    thread_map(predict, range(len(folds)))
     n_tuned = [2 + int(sum(kernel.relevance > 2 * _SLIGHT)) for kernel in (baseline, effect)]
     return Member(solved(parts.sum(axis=0)), held_out, (sum(n_tuned), n_tuned[1]))
 
