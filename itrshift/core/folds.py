@@ -23,7 +23,8 @@ def assign_folds(
         groups: Clusters, each of which stays whole.
         balance: Classes, such as arms, to spread evenly. A cluster counts as its first row's.
     """
-    unit_of_row = first_rows = np.arange(n_rows)
+    unit_of_row: Ints = np.arange(n_rows)
+    first_rows = unit_of_row
     if groups is not None:
         unit_of_row = by_first_appearance(groups)
         first_rows = np.unique(unit_of_row, return_index=True)[1]

@@ -26,6 +26,7 @@ from itrshift.data.tables import (
 )
 
 MAX_COVARIATES = 2_000
+MAX_FEATURES = 10_000
 MAX_LEVELS = 10_000
 # Rarer levels share the baseline: they could not support an effect of their own.
 MAX_INDICATORS = 60
@@ -182,7 +183,13 @@ class Schema:
                 f"There are {frame.shape[1]} covariates. Give between 1 and {MAX_COVARIATES}."
             )
         names = tuple(frame.columns)
-        return cls(tuple(Covariate.infer(n, find_column(frame, n, "X")) for n in names), names)
+        covariates = tuple(Covariate.infer(n, find_column(frame, n, "X")) for n in names)
+        if (width := sum(covariate.width for covariate in covariates)) > MAX_FEATURES:
+            raise InputError(
+                f"The covariates make {width:,} features, counting each level of a category, and "
+                f"the most is {MAX_FEATURES:,}. Name fewer, or group their levels."
+            )
+        return cls(covariates, names)
 
     def __getitem__(self, name: str) -> Covariate:
         return self.covariates[self.names.index(name)]

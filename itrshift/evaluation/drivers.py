@@ -65,7 +65,7 @@ def _movements(
         copies = np.tile(rows.X, (1 + len(names[block]), 1, 1))
         for copy, name in zip(copies[1:], names[block], strict=True):
             features = schema.features_of([name])
-            copy[:, features] = reference.X[np.ix_(donors, features)]
+            copy[:, features] = reference.X[donors[:, None], features]
         answers = (a.reshape(len(copies), len(rows), -1) for a in fitted(np.vstack(list(copies))))
         sizes = [[root_mean_square((b - a[0]) * root_weight) for b in a[1:]] for a in answers]
         return np.transpose(sizes) / np.sqrt(2)

@@ -14,11 +14,11 @@ from itrshift.core.seeds import generator
 from itrshift.learners.budget import budget_threshold, rounding_of, within_budget
 from itrshift.learners.design import Design, arm_order, constant_policy, unit_rewards, unit_weights
 from itrshift.learners.linear_problem import Payoff, Problem, best_arm, thin
-from itrshift.learners.linear_regression import forward_selection, regression
+from itrshift.learners.linear_regression import by_relevance, forward_selection, regression
 from itrshift.learners.linear_search import search, with_ties_broken
 from itrshift.rules.policies import LinearPolicy
 
-MOST_FEATURES = 2_000
+_SEARCHED_COLUMNS = 1_000
 _SEARCHED_CELLS = 2_000_000
 _SEARCHED_ROWS = (10_000, 100_000)
 
@@ -46,7 +46,7 @@ class LinearRule(BaseEstimator):
     def learn(self, train: Sample, target: Sample, budget: float | None = None) -> LinearPolicy:
         """Maximise the reward on ``train``, treating at most a share ``budget`` of ``target``."""
         n_features, n_arms = train.X.shape[1], train.scores.shape[1]
-        self._check(n_features)
+        self._check()
         if budget is not None and budget <= 0:
             return constant_policy(n_features, n_arms, 0)
         budget = None if budget is None or budget >= 1 else float(budget)
@@ -60,17 +60,11 @@ class LinearRule(BaseEstimator):
         )
         return within_budget(policy, target, budget)
 
-    def _check(self, n_features: int) -> None:
+    def _check(self) -> None:
         terms = self.max_terms
         if terms is not None and (not isinstance(terms, Integral) or terms < 1 or terms is True):
             raise InputError(
                 f"max_terms is {terms!r}. Give a whole number of covariates, 1 or more, or None."
-            )
-        if n_features > MOST_FEATURES:
-            raise InputError(
-                f"A linear rule takes at most {MOST_FEATURES:,} features, counting each level of "
-                f"a category, and there are {n_features:,}. Name fewer covariates, or move some "
-                "to `adjust`."
             )
 
     def _search(self, train: Sample, target: Sample, payoff: Payoff) -> LinearPolicy:
@@ -87,19 +81,37 @@ class LinearRule(BaseEstimator):
             columns=_columns(design, searched.X, len(rows)),
             covariate_of=design.covariate_of,
         )
+        kept = _most_relevant(problem)
+        problem = replace(
+            problem,
+            columns=problem.columns[kept],
+            covariate_of=np.unique(problem.covariate_of[kept], return_inverse=True)[1],
+        )
         most = min(self.max_terms or problem.n_covariates, problem.n_covariates)
         if payoff.budget is None:
             rule = search(problem, most, rng)
         else:
             weight = unit_weights(target.weight)
             rows, factor = thin(weight, weight, most_rows, rng)
+            spending = _columns(design, target.X[rows], len(share))[kept]
             both = replace(
                 _spending_on(problem, weight[rows] * factor),
-                columns=np.hstack([problem.columns, _columns(design, target.X[rows], len(share))]),
+                columns=np.hstack([problem.columns, spending]),
             )
             rule = search(replace(problem, budget=_training_budget(problem, both)), most, rng)
             rule = with_ties_broken(both, both.settled(rule.coefficients), most)
-        return design.policy(rule.coefficients[0], rule.coefficients[1:])
+        slopes = np.zeros((len(design.reads), len(payoff.reward)))
+        slopes[kept] = rule.coefficients[1:]
+        return design.policy(rule.coefficients[0], slopes)
+
+
+def _most_relevant(problem: Problem) -> Ints:
+    """The columns to search. Its cost is cubic in their number, so very many are screened."""
+    if len(problem.columns) <= _SEARCHED_COLUMNS:
+        return np.arange(len(problem.columns))
+    ranked = by_relevance(problem, np.zeros(0, dtype=np.intp))
+    widths = np.bincount(problem.covariate_of)[ranked]
+    return problem.columns_of(ranked[np.cumsum(widths) - widths < _SEARCHED_COLUMNS])
 
 
 def _payoff(train: Sample, budget: float | None) -> tuple[Payoff, Ints]:

@@ -61,7 +61,10 @@ def by_relevance(problem: Problem, linear_terms: Ints) -> Ints:
     The size of the regression's residual counts too: that is how an interaction shows.
     """
     outcome = _centred(problem.reward / problem.share, problem.share)
-    residual = outcome - _centred(problem.scores(regression(problem, linear_terms)), problem.share)
+    residual = outcome
+    if len(linear_terms):
+        fitted = problem.scores(regression(problem, linear_terms))
+        residual = outcome - _centred(fitted, problem.share)
     spread = np.abs(residual).sum(axis=0)
     signals = np.vstack([outcome, spread - spread @ problem.share]) * problem.share
     relevance = np.zeros(problem.n_covariates)

@@ -13,6 +13,7 @@ LINE, CURVE, PRODUCT = range(3)
 # How many new terms of each kind a screen lets in, for the baseline and again for the effects.
 _ADMITTED = (300, 20, 24)
 _MOST_PAIRED = 120
+_LEAST_SHARED_ROWS = 4
 _MOST_EFFECT_COLUMNS = 900
 
 
@@ -138,7 +139,7 @@ class Terms:
         curved = by_term[:, order[order <= 1][1:] == 1]
         interest = single[:, lines].sum(axis=0) + 100 * np.isin(lines, self.left[keep])
         paired = np.sort(lines[np.argsort(-interest, kind="stable")[:_MOST_PAIRED]])
-        one, other = np.triu_indices(len(paired), 1)
+        one, other = _supported_pairs(expanded[paired])
         products = _product_chi_squares(expanded[paired], scores)[:, one, other]
 
         chosen = [np.array([self.left[keep], self.right[keep], self.in_effect[keep]])]
@@ -180,6 +181,17 @@ def _find(wanted: Ints, keys: Ints) -> Ints:
     order = np.r_[np.argsort(keys), -1]
     place = order[np.searchsorted(keys[order[:-1]], wanted)]
     return np.where(np.r_[keys, -1][place] == wanted, place, -1)
+
+
+def _supported_pairs(lines: Floats) -> tuple[Ints, ...]:
+    """The pairs that enough rows should share.
+
+    The product of two rare levels that never meet can imitate their sum, with a coefficient that
+    is wild at the first new row to have both.
+    """
+    squares = lines**2
+    size = squares.sum(axis=1) ** 2 / (np.sum(squares**2, axis=1) + 1e-20)
+    return np.nonzero(np.triu(np.outer(size, size) >= _LEAST_SHARED_ROWS * lines.shape[1], 1))
 
 
 def _chi_squares(totals: Floats, variances: Floats) -> Floats:

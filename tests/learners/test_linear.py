@@ -268,9 +268,10 @@ def test_a_bad_max_terms_is_refused(most):
         learn(sample(normal(9, 2), np.ones(9)), max_terms=most)
 
 
-def test_too_many_features_are_refused():
-    with pytest.raises(InputError, match="at most 2,000 features"):
-        learn(sample(normal(3, 2001), np.ones(3)))
+def test_thousands_of_features_are_screened():
+    X = normal(600, 2500)
+    policy = learn(sample(X, X[:, 2400] - X[:, 7]))
+    assert np.flatnonzero(policy.slope[:, 1]).tolist() == [7, 2400]
 
 
 def test_a_value_never_missing_in_training_is_scored_as_the_weighted_mean():

@@ -43,6 +43,7 @@ EXPECTED = {
     "levels-10000.csv": "c0 read",
     "levels-10001.csv": "10001 different values",
     "covariates.csv": "2001 covariates",
+    "features.csv": "10,020 features",
     "columns-20000.csv": "c1 read",
     "columns-20001.csv": "20,001 columns",
     "one-line.csv.gz": "no header",
@@ -77,6 +78,11 @@ def answers(tmp_path_factory):
     for name, n in (("covariates", 2_001), ("columns-20000", 20_000), ("columns-20001", 20_001)):
         header = ",".join(f"c{j}" for j in range(n))
         (folder / f"{name}.csv").write_text(f"{header}\n" + ("1," * (n - 1) + "1\n") * 3)
+    rows = [
+        ",".join(f"c{j}" for j in range(167)),
+        *[",".join([f"v{k}"] * 167) for k in range(60)] * 2,
+    ]
+    (folder / "features.csv").write_text("\n".join(rows))
     (folder / "one-line.csv.gz").write_bytes(gzip.compress(b"a" * 10_000_000) * 200)
     run = subprocess.run([sys.executable, "-c", SCRIPT, folder], capture_output=True, text=True)
     assert run.returncode == 0, run.stderr

@@ -56,3 +56,11 @@ def test_the_basis_interpolates_its_nodes_and_is_flat_beyond_them(seed, n_values
     x = np.r_[rng.normal(size=50) * 5, nodes, -1e15, 1e15].astype("f4")
     reference = [np.interp(x, nodes, values[: len(nodes)]) for values in basis.values.T]
     np.testing.assert_allclose(basis(x[:, None]), reference, atol=1e-3, rtol=1e-3)
+
+
+def test_rare_levels_that_never_meet_are_not_multiplied():
+    rng = np.random.default_rng(0)
+    X = np.zeros((2000, 2))
+    X[:30, 0] = X[30:60, 1] = 1
+    model = fit_additive(folded(X, X.sum(axis=1) + rng.normal(size=2000)), Link())[0]
+    assert abs(model(np.ones((1, 2))).item() - 2) < 0.8
