@@ -58,9 +58,9 @@ def test_the_basis_interpolates_its_nodes_and_is_flat_beyond_them(seed, n_values
     np.testing.assert_allclose(basis(x[:, None]), reference, atol=1e-3, rtol=1e-3)
 
 
-def test_rare_levels_that_never_meet_are_not_multiplied():
+def test_rare_levels_are_multiplied_by_common_ones_but_not_by_each_other():
     rng = np.random.default_rng(0)
-    X = np.zeros((2000, 2))
-    X[:30, 0] = X[30:60, 1] = 1
-    model = fit_additive(folded(X, X.sum(axis=1) + rng.normal(size=2000)), Link())[0]
-    assert abs(model(np.ones((1, 2))).item() - 2) < 0.8
+    X = (rng.random((2000, 3)) < [0.015, 0.015, 0.5]) * 1.0
+    terms = fit_additive(folded(X, X.sum(axis=1) + rng.normal(size=2000)), Link())[0].terms
+    products = zip(terms.left[terms.right > 0], terms.right[terms.right > 0], strict=True)
+    assert sorted(products) == [(1, 3), (2, 3)]
