@@ -1,5 +1,6 @@
 """The ``itrshift`` command: finds subcommands, and turns failures into one line."""
 
+import atexit
 import os
 import sys
 from importlib import import_module
@@ -47,6 +48,7 @@ def main() -> None:
     except SystemExit as leaving:
         if leaving.code == _INTERRUPTED:
             # Drafts are cleared by now. A normal exit would wait for threads that are mid-fit.
+            atexit._run_exitfuncs()
             sys.stdout.flush()
             os._exit(_INTERRUPTED)
         raise

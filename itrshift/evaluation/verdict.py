@@ -74,8 +74,8 @@ def judge(
     elif rival is not None and leads[rival].low > 0:
         kind = "one arm"
         sentence = (
-            f"Choose {baselines[best]}: it improves {measure} by {in_words(leads[rival])} over "
-            f"{baselines[rival]}, and {_shortfall(advantage)}"
+            f"{baselines[best].replace('giving', 'Give', 1)}: that improves {measure} by "
+            f"{in_words(leads[rival])} over {baselines[rival]}, and {_shortfall(advantage)}"
         )
     else:
         kind = "cannot tell"
