@@ -59,7 +59,7 @@ EXTRA = {
 }
 
 
-def replicate(design, _, seed):
+def replicate(design, best, _, seed):
     draw, truth = design.draw(seed), design.truth
     models = Models(build_study(draw.X, draw.y, **draw.keywords), seed)
     population, rows = truth.population, []
@@ -70,7 +70,7 @@ def replicate(design, _, seed):
         rows.append(
             {
                 "variant": name,
-                "regret": 1 - truth.value(model) / truth.best_linear.value,
+                "regret": 1 - truth.value(model) / best,
                 "error": np.sqrt(np.average(error**2, weights=population.share[scored])),
             }
         )
@@ -89,7 +89,7 @@ def main(data, names, replicates, jobs, runs):
         design = EXTRA[name] if name in EXTRA else SUITE[name].design(data)
         if design.n_source <= MANY_ROWS:
             results = run_replicates(
-                partial(replicate, design),
+                partial(replicate, design, design.truth.best_linear.value),
                 replicates,
                 store=runs / f"{name}.sqlite",
                 settings={"design": name, "variants": list(VARIANTS)},

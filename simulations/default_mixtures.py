@@ -17,14 +17,14 @@ import itrshift as its
 from itrshift.simulation import MIXTURES, run_replicates
 
 
-def replicate(designs, _, seed):
+def replicate(designs, best, _, seed):
     rows = []
-    for p_mix, design in designs.items():
+    for (p_mix, design), most in zip(designs.items(), best, strict=True):
         draw = design.draw(seed)
         model = its.ShiftITR(random_state=seed)
         model.fit(draw.X, draw.y, treatment=draw.treatment, X_target=draw.X_target)
         value = design.truth.value(model)
-        rows.append({"target": p_mix, "V": value, "regret": design.truth.best_linear.value - value})
+        rows.append({"target": p_mix, "V": value, "regret": most - value})
     return rows
 
 
@@ -35,15 +35,15 @@ def replicate(designs, _, seed):
 @click.option("--runs", type=Path, default="runs", help="Folder of results to resume.")
 def main(table, replicates, jobs, runs):
     designs = designs_of(table)
+    best = np.array([design.truth.best_linear.value for design in designs.values()])
     results = run_replicates(
-        partial(replicate, designs),
+        partial(replicate, designs, best),
         replicates,
         store=runs / f"default-table-{table}.sqlite",
         settings={"table": table},
         n_jobs=jobs,
     )
     cells = published.mean_and_error(results.groupby("target")[["V", "regret"]])
-    best = np.array([design.truth.best_linear.value for design in designs.values()])
     rows = {**cells, "Regret of LR-ITR, published": best - PAPER[table]["LR-ITR"]}
     published.print_table("Target p_mix", rows, MIXTURES)
     average = results.groupby("replicate")["V"].mean()

@@ -7,7 +7,7 @@ effect at the target's rows, and the true gain of the rule that ShiftITR learns 
 """
 
 import time
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import click
@@ -22,13 +22,7 @@ CONTRASTS = ("dragonnet", "forest")
 DESIGNS = [name for name, entry in SUITE.items() if not (entry.held_back or entry.null)]
 
 
-@cache
-def design_of(name, folder):
-    return SUITE[name].design(folder)
-
-
-def replicate(name, folder, _, seed):
-    design = design_of(name, folder)
+def replicate(design, _, seed):
     draw = design.draw(seed)
     for contrast in CONTRASTS:
         start = time.process_time()
@@ -53,7 +47,7 @@ def main(folder, replicates, names, store, jobs):
     print("Dragonnet / forest. Design, effect error, gain, paired difference in gain, CPU seconds")
     for name in names or DESIGNS:
         results = run_replicates(
-            partial(replicate, name, folder),
+            partial(replicate, SUITE[name].design(folder)),
             replicates,
             store=store / f"{name}.sqlite",
             settings={"design": name},

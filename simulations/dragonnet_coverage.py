@@ -6,7 +6,7 @@ The designs are confounded ones from the suite, with the source as the populatio
 """
 
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import click
@@ -19,13 +19,7 @@ DESIGNS = ("null-constant", "heavy-tails")
 METHODS = ("aiptw", "tmle", "targeted")
 
 
-@cache
-def design_of(name):
-    return replace(SUITE[name].design(), target=None)
-
-
-def replicate(name, _, seed):
-    design = design_of(name)
+def replicate(design, _, seed):
     draw, truth = design.draw(seed), design.truth.average_effect
     for method in METHODS:
         found = average_effect(
@@ -42,7 +36,7 @@ def replicate(name, _, seed):
 def main(replicates, store, jobs):
     for name in DESIGNS:
         results = run_replicates(
-            partial(replicate, name),
+            partial(replicate, replace(SUITE[name].design(), target=None)),
             replicates,
             store=store / f"{name}.sqlite",
             settings={"design": name},

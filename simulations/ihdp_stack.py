@@ -6,7 +6,7 @@ DATA holds ihdp/covariates.csv and ihdp/outcomes.npz. Replications 1 to 100 were
 development, so the rest are reported apart.
 """
 
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import click
@@ -20,13 +20,7 @@ from itrshift.simulation import run_replicates
 N_DEVELOPMENT = 100
 
 
-@cache
-def load(folder):
-    return pd.read_csv(folder / "covariates.csv"), dict(np.load(folder / "outcomes.npz"))
-
-
-def replicate(folder, number, seed):
-    table, outcomes = load(folder)
+def replicate(table, outcomes, number, seed):
     X, y = table.drop(columns="treatment"), outcomes["y_factual"][:, number]
     model = StackedContrast(random_state=seed).fit(X, y, treatment=table["treatment"])
     error = model.predict(X) - (outcomes["mu1"][:, number] - outcomes["mu0"][:, number])
@@ -39,8 +33,11 @@ def replicate(folder, number, seed):
 @click.option("--jobs", default=-1, help="Worker processes.")
 @click.option("--runs", type=Path, default="runs", help="Folder of results to resume.")
 def main(data, replicates, jobs, runs):
+    table = pd.read_csv(data / "ihdp" / "covariates.csv")
+    with np.load(data / "ihdp" / "outcomes.npz") as saved:
+        outcomes = dict(saved)
     results = run_replicates(
-        partial(replicate, data / "ihdp"),
+        partial(replicate, table, outcomes),
         replicates,
         store=runs / "ihdp-stack.sqlite",
         settings={"study": "ihdp"},

@@ -10,7 +10,7 @@ from --runs; --report prints what is there without running more.
 
 import argparse
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -48,15 +48,12 @@ EXTRA = {
 SIMULATED = [name for name, entry in SUITE.items() if isinstance(entry.recipe, Design)]
 
 
-@cache
 def design_named(name):
     return EXTRA[name]() if name in EXTRA else SUITE[name].design()
 
 
-@cache
-def fixed_rule(name):
+def fixed_rule(truth):
     """Treat the target's upper half in the first covariate."""
-    truth = design_named(name).truth
     middle = np.median(truth.population.X[:, 0])
 
     def rule(X):
@@ -65,10 +62,9 @@ def fixed_rule(name):
     return rule, truth.gain(rule)
 
 
-def replicate(name, learned, number, seed):
-    design = design_named(name)
+def replicate(design, learned, number, seed):
     draw, truth = design.draw(seed), design.truth
-    rule, true_gain = fixed_rule(name)
+    rule, true_gain = fixed_rule(truth)
     candidates = {"fixed": rule, **({"auto": its.ShiftITR()} if learned else {})}
     result = its.evaluate(candidates, draw.X, draw.y, **draw.keywords, random_state=seed)
     row = {**result.gain("fixed").named("fixed"), "fixed_truth": true_gain}
@@ -151,7 +147,7 @@ def main():
     if not given.report:
         for name, store in stores.items():
             run_replicates(
-                partial(replicate, name, given.kind == "learned"),
+                partial(replicate, design_named(name), given.kind == "learned"),
                 given.replicates,
                 store=store,
                 settings={"design": name, "kind": given.kind},

@@ -52,7 +52,7 @@ def run(methods, data, designs, held_back, replicates, tag, jobs, scheduler, run
     for method in methods:
         for name, design in chosen.items():
             rows = run_replicates(
-                partial(replicate, design, method),
+                partial(replicate, design, design.truth.best_linear.value, method),
                 replicates if design.n_source <= MANY_ROWS else max(replicates // 3, 1),
                 store=runs / (f"{method}-{tag}" if tag else method) / f"{name}.sqlite",
                 settings={"design": name, "method": method, "pipeline trees": PIPELINE_TREES},
@@ -63,13 +63,12 @@ def run(methods, data, designs, held_back, replicates, tag, jobs, scheduler, run
             print(f"{method:12}{name:14} regret {regret:.4f}  {seconds:.1f} s a fit", flush=True)
 
 
-def replicate(design, method, number, seed):
+def replicate(design, best, method, number, seed):
     draw, fit = design.draw(seed), fitter(method)
     started = time.process_time()
     rule = fit(draw, seed)
     seconds = time.process_time() - started
-    truth = design.truth
-    return {"value": truth.value(rule), "best": truth.best_linear.value, "seconds": seconds}
+    return {"value": design.truth.value(rule), "best": best, "seconds": seconds}
 
 
 def fitter(method):
