@@ -13,12 +13,14 @@ import argparse
 import itertools
 import json
 import os
+import runpy
 import subprocess
 import sys
 import tempfile
 import time
 import warnings
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -70,6 +72,22 @@ class Case:
         )
 
 
+def as_numbers(table):
+    return pd.get_dummies(table, dtype=float).fillna(0).to_numpy(dtype=float)
+
+
+def peer_forest(case):
+    from econml.dml import CausalForestDML
+
+    CausalForestDML(discrete_treatment=True).fit(case.y, case.arm, X=as_numbers(case.X))
+
+
+def peer_pipeline(case):
+    pipeline = runpy.run_path(Path(__file__).parents[1] / "simulations" / "peers.py")["pipeline"]
+    X, target = np.split(as_numbers(pd.concat([case.X, case.target])), 2)
+    pipeline(SimpleNamespace(X=X, y=case.y, treatment=case.arm, X_target=target, propensity=0.5), 0)
+
+
 SUMMARY = {"means": {"x0": 0.4, "x1": 0.4}, "sds": {"x0": 1.0}}
 PYTHON = {
     "fit": lambda c: c.fit().predict(c.target),
@@ -94,6 +112,8 @@ PYTHON = {
     "dragonnet": lambda c: c.contrast(its.contrast.Dragonnet),
     "ulsif": lambda c: its.weighting.ULSIF().fit(c.X, c.target).predict(c.X),
 }
+# Run only when named. They need numbers, so text is spread over columns and blanks become 0.
+PEERS = {"CausalForestDML": peer_forest, "peer pipeline": peer_pipeline}
 STUDY = "source.csv --target target.csv --treatment arm --maximize y --propensity 0.5 {common}"
 COMMANDS = {
     "cli fit": f"fit {STUDY} --out out",
@@ -113,9 +133,10 @@ def in_this_process(feature, n_rows, n_covariates, threads):
         case.target.to_csv("target.csv", index=False, float_format="%.5g")
         Case(2000, 5, threads).fit().rule_.save("rule.json")
         return
-    PYTHON[feature](small)
+    work = (PYTHON | PEERS)[feature]
+    work(small)
     start = time.perf_counter()
-    PYTHON[feature](case)
+    work(case)
     print(time.perf_counter() - start)
 
 
@@ -137,7 +158,7 @@ def measure(feature, n_rows, n_covariates, threads, folder):
         "--child",
         json.dumps([feature, n_rows, n_covariates, threads]),
     ]
-    if feature in PYTHON:
+    if feature not in COMMANDS:
         output, _, megabytes = watched(child, folder)
         return float(output), megabytes
     if not Path(folder, "rule.json").exists():
@@ -150,7 +171,7 @@ def measure(feature, n_rows, n_covariates, threads, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument(
-        "--only", nargs="+", choices=[*PYTHON, *COMMANDS], default=[*PYTHON, *COMMANDS]
+        "--only", nargs="+", choices=[*PYTHON, *COMMANDS, *PEERS], default=[*PYTHON, *COMMANDS]
     )
     parser.add_argument("--rows", nargs="+", type=int, default=[200, 20_000, 1_000_000])
     parser.add_argument("--covariates", nargs="+", type=int, default=[5, 50, 500])
