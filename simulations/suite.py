@@ -38,7 +38,7 @@ def main():
 @click.option("--data", type=Path, help="Folder that holds ihdp/ and acic2016/.")
 @click.option("--designs", help="Names, separated by commas. Default: all that are not held back.")
 @click.option("--held-back", is_flag=True, help="Run the held-back designs too.")
-@click.option("--replicates", default=6, show_default=True)
+@click.option("--replicates", default=15, show_default=True)
 @click.option("--tag", help="Keep these results apart, as METHOD-TAG.")
 @click.option("--jobs", default=-1, help="Worker processes.")
 @click.option("--scheduler", help="Address of a Dask scheduler.")
