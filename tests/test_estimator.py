@@ -145,6 +145,38 @@ def test_grid_search_picks_by_held_out_gain_whatever_the_targets_size(make_trial
     assert search.best_params_ == {"adjust": "weight"}
 
 
+def awkward_tables(trial):
+    rng = np.random.default_rng(0)
+    numbers = trial.X[["age", "weight"]].to_numpy()
+    return {
+        "one covariate": numbers[:, :1],
+        "more covariates than rows": np.column_stack([numbers, rng.normal(size=(80, 100))]),
+        "constant and copied": np.column_stack(
+            [numbers, numbers, np.ones(80), np.full(80, np.nan)]
+        ),
+        "huge and tiny": numbers * [1e150, 1e-150],
+        "row numbers": np.column_stack([numbers, np.arange(80)]),
+    }
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "one covariate",
+        "more covariates than rows",
+        "constant and copied",
+        "huge and tiny",
+        "row numbers",
+    ],
+)
+def test_awkward_tables_still_give_the_planted_rule(make_trial, case):
+    trial = make_trial(n=80, noise=0.3)
+    X = awkward_tables(trial)[case]
+    model = its.ShiftITR(control="placebo").fit(X, trial.y, treatment=trial.arm)
+    assert np.mean((model.predict(X) == "drug") == (trial.X["age"] > 60)) > 0.85
+    assert model.predict(X[:1]).shape == (1,)
+
+
 def test_covariates_that_never_vary_give_the_better_arm_to_all(make_trial):
     trial = make_trial()
     y = trial.y + 5 * (trial.arm == "drug")
