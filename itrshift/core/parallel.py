@@ -22,6 +22,7 @@ from itrshift.core.progress import tracked
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_CHUNK_ROWS = 8192
 _BLOCK_CELLS = 250_000
 
 
@@ -90,10 +91,14 @@ def thread_map(
     return results
 
 
+def row_chunks(n_rows: int, size: int = _CHUNK_ROWS) -> list[slice]:
+    """Consecutive runs of rows, the same for any number of threads."""
+    return [slice(start, start + size) for start in range(0, n_rows, size)]
+
+
 def row_blocks(n_rows: int, width: int) -> list[slice]:
     """Runs of rows that are small enough to stay in a core's cache."""
-    step = max(_BLOCK_CELLS // max(width, 1), 1)
-    return [slice(start, start + step) for start in range(0, n_rows, step)]
+    return row_chunks(n_rows, max(_BLOCK_CELLS // max(width, 1), 1))
 
 
 def worker_map(

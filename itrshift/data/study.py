@@ -190,8 +190,10 @@ def _shared_schema(study: Study, intake: Intake, optional: set[str]) -> Schema:
         if name in optional and label_key(name) not in present:
             continue
         column = find_column(frame, name, intake.what)
-        features = study.schema.features_of([name])
-        if column.notna().any() or np.isnan(study.source.X[:, features]).all():
+        if (
+            column.notna().any()
+            or np.isnan(study.source.X[:, study.schema.features_of([name])]).all()
+        ):
             names.append(name)
         elif name not in optional:
             raise InputError(

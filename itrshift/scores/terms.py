@@ -139,8 +139,9 @@ class Terms:
         curved = by_term[:, order[order <= 1][1:] == 1]
         interest = single[:, lines].sum(axis=0) + 100 * np.isin(lines, self.left[keep])
         paired = np.sort(lines[np.argsort(-interest, kind="stable")[:_MOST_PAIRED]])
-        one, other = _supported_pairs(expanded[paired])
-        products = _product_chi_squares(expanded[paired], scores)[:, one, other]
+        paired_lines = expanded[paired]
+        one, other = _supported_pairs(paired_lines)
+        products = _product_chi_squares(paired_lines, scores)[:, one, other]
 
         chosen = [np.array([self.left[keep], self.right[keep], self.in_effect[keep]])]
         present = self._key(*chosen[0])

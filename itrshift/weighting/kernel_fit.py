@@ -11,10 +11,9 @@ from typing import Self
 
 import numpy as np
 
-from itrshift.core.parallel import thread_map
+from itrshift.core.parallel import row_chunks, thread_map
 from itrshift.core.samples import Floats, Mask, Rows
 
-_CHUNK_ROWS = 8192
 # Each task holds its own sums, so their number must not grow with the rows.
 _MOST_TASKS = 16
 # Rows x penalties x centres of this many pairs stay in cache.
@@ -30,11 +29,6 @@ def squared_distances(X: Floats, centres: Floats) -> Floats:
     squares += np.einsum("ij,ij->i", X, X)[:, None]
     squares += np.einsum("ij,ij->i", centres, centres)
     return np.maximum(squares, 0, out=squares)
-
-
-def row_chunks(n_rows: int, size: int = _CHUNK_ROWS) -> list[slice]:
-    """Consecutive runs of rows, the same for any number of threads."""
-    return [slice(start, start + size) for start in range(0, n_rows, size)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,12 +11,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from itrshift.core.canonical import Canonical, rounded
 from itrshift.core.errors import InputError
-from itrshift.core.parallel import thread_map, threads
+from itrshift.core.parallel import row_chunks, thread_map, threads
 from itrshift.core.samples import Floats, Mask, Rows
 from itrshift.core.seeds import as_seed, generator
 from itrshift.data.schema import Schema
 from itrshift.data.tables import as_column, as_numbers
-from itrshift.weighting.kernel_fit import KernelFit, row_chunks, squared_distances
+from itrshift.weighting.kernel_fit import KernelFit, squared_distances
 
 GRID = tuple(10.0 ** (step / 2) for step in range(-6, 3))
 # The score is a mean over pairs, and this many settle the choice.
