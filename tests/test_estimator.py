@@ -222,3 +222,30 @@ def test_corrected_rewards_go_a_quarter_of_the_way_to_the_true_effect(make_trial
     model = its.ShiftITR(Blind(), weighting, Averages(), control="placebo", cost=0.1)
     model.fit(trial.X, trial.y - 3.75, **trial.design)
     assert model.learner_.effect == pytest.approx(0.6 / 4 - 0.1, abs=0.025)
+
+
+def test_a_contrast_that_edits_its_outcome_in_place_leaves_the_study_alone(make_trial):
+    class Idle:
+        def fit(self, X, y, *, treatment):
+            return self
+
+        def predict(self, X):
+            return np.zeros(len(X))
+
+        def predict_arm_means(self, X):
+            return np.zeros((len(X), 2))
+
+    class Erases(Idle):
+        def fit(self, X, y, *, treatment):
+            y *= 0
+            return self
+
+    trial = make_trial()
+    idle, erases = (
+        its.preset("retargeted", contrast=kind(), control="placebo")
+        .fit(trial.X, trial.y, **trial.design)
+        .rule_
+        for kind in (Idle, Erases)
+    )
+    assert "age" in idle.columns
+    assert erases == idle

@@ -59,6 +59,8 @@ class Adapted(ContrastModel):
         if not hasattr(self.estimator, "fit"):
             raise InputError(f"contrast is {self.estimator!r}, which has no fit method.")
         model = fresh(self.estimator, self.random_state or 0)
+        # The arrays may be the study's own, and a user's estimator may edit them in place.
+        trial = trial.take(np.arange(len(trial)))
         self.n_arms_ = trial.n_arms
         self.baseline_: Any = None
         self.imputer_ = None
